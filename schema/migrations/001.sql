@@ -1,0 +1,234 @@
+-- Format version 1. A migration's number is the store's user_version once it has run.
+-- Id 0 and CPU -1 stand for "none" in keys, which cannot hold NULL.
+
+-- Who and what ----------------------------------------------------------------------------------
+
+-- Where windows came from. `store` is random, and tells two stores of one host apart.
+CREATE TABLE node (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    store TEXT NOT NULL,
+    boot_id TEXT,
+    UNIQUE (name, store)
+);
+
+-- The latest state of each source: cpu-clock, kernel (samples in it), counters, energy, agents.
+CREATE TABLE source (
+    node INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    active INTEGER NOT NULL,
+    detail TEXT NOT NULL, -- what it measures, or why it is missing
+    PRIMARY KEY (node, name)
+) WITHOUT ROWID;
+
+-- One unbroken stay of a job on one node. A job is all the rows with its name and attempt.
+CREATE TABLE job (
+    id INTEGER PRIMARY KEY,
+    node INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    kind TEXT NOT NULL, -- slurm, pbs, lsf, flux, kubernetes, service or command
+    uid INTEGER,
+    user TEXT,
+    account TEXT, -- account and alias come from the job's environment: labels, not proof
+    alias TEXT,   -- 4711_3 for an array's element
+    start_ns INTEGER NOT NULL, -- since the Unix epoch
+    end_ns INTEGER             -- NULL while it runs
+);
+CREATE INDEX job_by_name ON job (name);
+
+-- One program image in one process: exec starts a new row. A row without a pid sums processes
+-- too brief to sample one by one. Only administrators see a row that is private or has no uid.
+CREATE TABLE process (
+    id INTEGER PRIMARY KEY,
+    node INTEGER NOT NULL,
+    job INTEGER,
+    job_step TEXT,
+    pid INTEGER,
+    uid INTEGER,
+    user TEXT,
+    private INTEGER NOT NULL,
+    app TEXT,
+    rank INTEGER,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER,
+    start_ticks INTEGER -- the kernel's start time, by which a restarted daemon knows it again
+);
+CREATE INDEX process_by_job ON process (job);
+CREATE INDEX process_running ON process (node) WHERE end_ns IS NULL;
+
+-- A phase together with the phases around it.
+CREATE TABLE path (
+    id INTEGER PRIMARY KEY,
+    parent INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    origin TEXT NOT NULL, -- user, runtime (a wrapped call) or inferred (from a stack)
+    region TEXT,          -- the innermost name whose origin is user
+    UNIQUE (parent, name, origin)
+);
+
+-- Everything that a measured row is about. Thread 0 is a thread that cannot be named.
+CREATE TABLE series (
+    id INTEGER PRIMARY KEY,
+    process INTEGER NOT NULL,
+    thread INTEGER NOT NULL,
+    path INTEGER NOT NULL,
+    state TEXT NOT NULL DEFAULT '',
+    measurement INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (process, thread, path, state, measurement)
+);
+
+-- Anyone can forge a build id, so a file's owner is part of its identity.
+CREATE TABLE module (
+    id INTEGER PRIMARY KEY,
+    path TEXT NOT NULL,
+    name TEXT NOT NULL, -- the last part of path
+    build_id TEXT NOT NULL,
+    owner INTEGER NOT NULL,
+    UNIQUE (path, build_id, owner)
+);
+
+-- Code that no symbol covers has one row per module, with offset -1 and no name.
+CREATE TABLE function (
+    id INTEGER PRIMARY KEY,
+    module INTEGER NOT NULL,
+    offset_bytes INTEGER NOT NULL,
+    name TEXT,
+    UNIQUE (module, offset_bytes)
+);
+
+CREATE TABLE event (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+);
+INSERT INTO event VALUES (0, 'cpu-clock');
+
+-- Only domains that are in_total may be added up: the others lie inside or around them.
+CREATE TABLE domain (
+    id INTEGER PRIMARY KEY,
+    node INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    in_total INTEGER NOT NULL,
+    UNIQUE (node, name)
+);
+
+-- What was measured -----------------------------------------------------------------------------
+
+-- Each table below holds the same data once per tier, in windows [time_s, time_s + step_s) that
+-- start at multiples of step_s. A tier is whole from kept_from_s up to closed_until_s; what is
+-- later is still only in finer tiers. Select one step_s, or rows count several times.
+CREATE TABLE tier (
+    step_s INTEGER PRIMARY KEY,
+    kept_from_s INTEGER NOT NULL DEFAULT 0,
+    closed_until_s INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO tier (step_s) VALUES (1), (10), (60), (600), (3600);
+
+-- A row for each window in which a collector ran. Seconds are numbered in sequence by each store.
+CREATE TABLE observed (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    first_sequence INTEGER NOT NULL,
+    last_sequence INTEGER NOT NULL,
+    span_ns INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, node)
+) WITHOUT ROWID;
+
+-- Which events were measured. A multiplexed one runs for less than it is enabled, and is scaled.
+CREATE TABLE coverage (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    event INTEGER NOT NULL,
+    enabled_ns INTEGER NOT NULL,
+    running_ns INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, node, event)
+) WITHOUT ROWID;
+
+-- amount is CPU nanoseconds for event 0 and a count for the others. Energy is on event 0:
+-- energy_uj above idle, and idle_uj for the share of the node's CPUs that it took. samples is 0
+-- for what the kernel counted and no sample showed. From the 600 s tier on, a series that ran on
+-- several CPUs has CPU -1.
+CREATE TABLE usage (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    event INTEGER NOT NULL,
+    cpu INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, series, event, cpu)
+) WITHOUT ROWID;
+
+-- usage again, by the sampled function. It has no 1 s tier, and its 10 s tier includes the
+-- window that is still open.
+CREATE TABLE function_usage (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    function INTEGER NOT NULL,
+    event INTEGER NOT NULL,
+    cpu INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, series, function, event, cpu)
+) WITHOUT ROWID;
+
+-- The agents' exact totals. A call counts when it begins, and an open phase adds time to each
+-- window that it spans. Site 0, peer -1 and size class 0 are "none".
+CREATE TABLE phase_total (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    site INTEGER NOT NULL,
+    peer INTEGER NOT NULL,
+    size_class INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    wall_ns INTEGER NOT NULL,
+    self_ns INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, series, site, peer, size_class)
+) WITHOUT ROWID;
+
+-- The meter measured attributed_uj + idle_uj + other_uj in span_ns. For unfitted_ns of that,
+-- idle power was not known yet and is inside the other two.
+CREATE TABLE energy (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    domain INTEGER NOT NULL,
+    span_ns INTEGER NOT NULL,
+    unfitted_ns INTEGER NOT NULL,
+    attributed_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    other_uj INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, domain)
+) WITHOUT ROWID;
+
+-- What could not be measured, for one process or (process 0) the node. Kinds: model/loss.c.
+CREATE TABLE loss (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    process INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, node, process, kind)
+) WITHOUT ROWID;
+
+-- How much of a running agent's totals is already in phase_total, so that a restart doubles
+-- nothing. It commits with the window that it belongs to.
+CREATE TABLE agent_cursor (
+    process INTEGER NOT NULL,
+    agent INTEGER NOT NULL,
+    entry INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    wall_ticks INTEGER NOT NULL,
+    self_ticks INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    PRIMARY KEY (process, agent, entry)
+) WITHOUT ROWID;
