@@ -1,0 +1,26 @@
+#include "model/loss.h"
+
+const struct loss_info loss_infos[LOSS_KINDS] = {
+    [LOSS_SAMPLES] = { "lost_samples", "records were lost on this node because a ring was full" },
+    [LOSS_THROTTLED] = { "throttled_samples",
+                         "samples (an estimate) were not taken because the kernel throttled "
+                         "sampling; see kernel.perf_event_max_sample_rate" },
+    [LOSS_METER_READINGS] = { "lost_meter_readings",
+                              "energy readings were unusable, and their time is left out" },
+    [LOSS_WINDOWS] = { "lost_windows", "seconds were measured but could not be stored" },
+    [LOSS_FALLBACK_SAMPLES] = { "fallback_samples",
+                                "samples were split between phases by the exact totals, because "
+                                "the thread's phase changes were not on record" },
+    [LOSS_PHASES_TOO_DEEP] = { "phases_too_deep",
+                               "phases were nested past the agent's limit; their time is in the "
+                               "phase around them" },
+    [LOSS_PHASES_TOO_MANY] = { "phases_too_many",
+                               "phases came after the agent's limit of names or paths; their time "
+                               "is in the phase around them" },
+    [LOSS_PHASES_NO_THREAD] = { "phases_without_thread", "phases ran on threads past the agent's "
+                                                         "limit, and were not timed" },
+    [LOSS_UNMATCHED_ENDS] = { "unmatched_ends", "calls of phasor_end had no open phase" },
+    [LOSS_AGENT_UNREADABLE] = { "agent_errors",
+                                "readings of an agent were refused: its memory is damaged, or is "
+                                "from another version" },
+};

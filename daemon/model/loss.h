@@ -1,0 +1,25 @@
+/* The ways in which something can go unmeasured. Each is counted, stored and shown in `quality`. */
+#pragma once
+
+enum loss_kind {
+    /* Of the node. */
+    LOSS_SAMPLES,
+    LOSS_THROTTLED,
+    LOSS_METER_READINGS,
+    LOSS_WINDOWS,
+    /* Of one process. */
+    LOSS_FALLBACK_SAMPLES,
+    LOSS_PHASES_TOO_DEEP,
+    LOSS_PHASES_TOO_MANY,
+    LOSS_PHASES_NO_THREAD,
+    LOSS_UNMATCHED_ENDS,
+    LOSS_AGENT_UNREADABLE,
+    LOSS_KINDS
+};
+
+struct loss_info {
+    const char *name; /* in the store and in `quality` */
+    const char *note; /* follows the count */
+};
+
+extern const struct loss_info loss_infos[LOSS_KINDS];

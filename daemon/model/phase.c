@@ -1,0 +1,37 @@
+#include "model/phase.h"
+
+#include <glib.h>
+#include <string.h>
+
+struct phase_path *phase_path_new(struct phase_path *parent, const char *name,
+                                  enum phase_origin origin)
+{
+    static gsize last_serial;
+    g_autofree char *text = g_utf8_make_valid(name, -1);
+    size_t size_bytes = strlen(text) + 1;
+    struct phase_path *path = g_malloc(sizeof *path + size_bytes);
+
+    path->references = 1;
+    path->serial = g_atomic_pointer_add(&last_serial, 1) + 1;
+    path->parent = phase_path_ref(parent);
+    path->origin = origin;
+    memcpy(path->name, text, size_bytes);
+    return path;
+}
+
+struct phase_path *phase_path_ref(struct phase_path *path)
+{
+    if (path)
+        g_atomic_int_inc(&path->references);
+    return path;
+}
+
+void phase_path_unref(struct phase_path *path)
+{
+    while (path && g_atomic_int_dec_and_test(&path->references)) {
+        struct phase_path *parent = path->parent;
+
+        g_free(path);
+        path = parent;
+    }
+}

@@ -1,0 +1,41 @@
+/* Phases, as the agents report them. */
+#pragma once
+
+#include <stdint.h>
+
+enum phase_origin {
+    PHASE_USER,    /* named in the program */
+    PHASE_RUNTIME, /* a wrapped call */
+};
+
+/* A phase with the phases around it; NULL is "outside any". Immutable, and shared by threads. */
+struct phase_path {
+    int references;
+    uint64_t serial; /* never reused, unlike its address */
+    struct phase_path *parent;
+    enum phase_origin origin;
+    char name[];
+};
+
+/* Takes a reference to parent. The name may be any bytes, and is made valid UTF-8. */
+struct phase_path *phase_path_new(struct phase_path *parent, const char *name,
+                                  enum phase_origin origin);
+/* Both accept NULL. */
+struct phase_path *phase_path_ref(struct phase_path *path);
+void phase_path_unref(struct phase_path *path);
+
+/* What one thread added to one of its totals between two readings. */
+struct phase_total {
+    struct phase_path *path;
+    uint32_t tid;  /* 0 for threads that came and went between the readings */
+    uint64_t site; /* the caller's address, or 0 */
+    int32_t peer;  /* or -1 */
+    uint32_t size_class;
+    uint64_t calls, wall_ns, self_ns, bytes;
+};
+
+/* How far one of an agent's totals has been read. Only the reader gives the fields a meaning. */
+struct phase_cursor {
+    uint64_t agent, entry;
+    uint64_t calls, wall_ticks, self_ticks, bytes;
+};

@@ -1,0 +1,63 @@
+/* Everything that needs root, as calls. phasord's worker makes them to a helper of the opener;
+ * `phasor run` makes them in its own process, with the rights that it has. */
+#pragma once
+
+#include <glib.h>
+
+#include "model/event_spec.h"
+#include "model/process_facts.h"
+
+/* A call that takes longer fails, and its helper is killed and replaced. */
+#define OPENER_TIMEOUT_S 5
+
+/* One thread uses it at a time; opener_clone() makes one for another thread. */
+struct opener;
+
+struct opener *opener_new_local(const char *sys_root);
+struct opener *opener_clone(const struct opener *opener);
+void opener_free(struct opener *opener);
+
+struct opener_event {
+    struct event_spec spec;
+    int32_t cpu;
+    /* -1 for every process, enabled by ioctl. A local opener also takes a pid: its children then
+     * inherit the event, which starts at its next exec. */
+    int32_t pid;
+    uint64_t period;
+    /* A ring's owner also reports forks, execs, exits and executable mappings, leaves the idle
+     * task out, and wakes its reader at this many bytes. 0 for the other events. */
+    uint32_t wakeup_bytes;
+};
+
+/* Samples hold IDENTIFIER, IP, TID and TIME (CLOCK_MONOTONIC_RAW), and then PERIOD if
+ * opener_samples_period(). All other records end with TID, TIME and IDENTIFIER. read() gives the
+ * count and the times enabled and running. */
+bool opener_samples_period(const struct event_spec *spec);
+
+/* Each returns a descriptor, or a negative errno. */
+int opener_open_event(struct opener *opener, const struct opener_event *event);
+/* The regular file behind exactly that mapping, read-only, opened as the process's owner. */
+int opener_open_mapped(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);
+/* The same for an agent's sealed memory, and nothing else, for reading and writing. */
+int opener_open_agent(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);
+/* class/powercap/ZONE/energy_uj below the root that the opener was started with. */
+int opener_open_meter(struct opener *opener, const char *zone);
+/* /proc/kallsyms, which shows addresses by the rights of whoever opened it. */
+int opener_open_kernel_symbols(struct opener *opener);
+
+/* Each returns 0, or a negative errno: -ESRCH once the process has exited. A deep look also
+ * reads its mappings and, in an allocated job or beside a parallel runtime, its environment. */
+int opener_inspect(struct opener *opener, uint32_t pid, bool deep, struct process_facts *facts);
+/* Calls back for each executable mapping. */
+int opener_list_mappings(struct opener *opener, uint32_t pid,
+                         void (*found)(const struct mapping_facts *mapping, void *data),
+                         void *data);
+
+struct thread_ids {
+    uint32_t tid;       /* as we see it */
+    uint32_t inner_tid; /* as the process does */
+};
+
+/* Each appends to an array: of struct thread_ids, and of uint32_t. */
+int opener_list_threads(struct opener *opener, uint32_t pid, GArray *threads);
+int opener_list_processes(struct opener *opener, GArray *pids);

@@ -1,0 +1,30 @@
+/* The function names of one ELF file or of the kernel, copied into memory. Loading may wait for a
+ * file. After that an image holds no descriptor, never blocks, and is for one thread at a time. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+struct image;
+
+/* Leaves fd open. The file is untrusted, and may shrink while it is read. */
+struct image *image_load_elf(int fd, GError **error);
+/* The vDSO, which is the same in every 64-bit process. */
+struct image *image_load_vdso(GError **error);
+/* Reads /proc/kallsyms from fd and leaves it open. Fails if the addresses are hidden. */
+struct image *image_load_kernel(int fd, GError **error);
+void image_free(struct image *image);
+
+/* In hexadecimal; empty if it has none. */
+const char *image_build_id(const struct image *image);
+size_t image_size_bytes(const struct image *image);
+
+struct image_symbol {
+    /* Where it starts, which identifies it within its image: in the file, or for the kernel from
+     * the first symbol, so that no address gets out. */
+    uint64_t offset_bytes;
+    const char *name; /* readable and valid UTF-8; lives as long as the image */
+};
+
+/* Finds the function that covers a file offset or, in the kernel, an address. */
+gboolean image_find(struct image *image, uint64_t position, struct image_symbol *symbol);
