@@ -12,13 +12,15 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                                 "samples were split between phases by the exact totals, because "
                                 "the thread's phase changes were not on record" },
     [LOSS_PHASES_TOO_DEEP] = { "phases_too_deep",
-                               "phases were nested past the agent's limit; their time is in the "
+                               "phases were nested past the agent's limit, or began in a signal "
+                               "handler that had interrupted the agent; their time is in the "
                                "phase around them" },
     [LOSS_PHASES_TOO_MANY] = { "phases_too_many",
                                "phases came after the agent's limit of names or paths; their time "
                                "is in the phase around them" },
-    [LOSS_PHASES_NO_THREAD] = { "phases_without_thread", "phases ran on threads past the agent's "
-                                                         "limit, and were not timed" },
+    [LOSS_PHASES_NO_THREAD] = { "phases_without_thread",
+                                "phases ran on threads past the agent's limit or the process's "
+                                "resource limits, and were not timed" },
     [LOSS_UNMATCHED_ENDS] = { "unmatched_ends", "calls of phasor_end had no open phase" },
     [LOSS_AGENT_UNREADABLE] = { "agent_errors",
                                 "readings of an agent were refused: its memory is damaged, or is "

@@ -1,0 +1,54 @@
+/* One thread's state, and every begin and end that is not the common case. */
+#pragma once
+
+#include "layout.h"
+#include "order.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Values of the gate that no stamp has. */
+#define AGENT_GATE_SHUT 1
+#define AGENT_GATE_BUSY 3 /* inside the agent: a call now comes from a signal handler */
+
+struct agent_thread {
+    /* Equals agent_process.stamp only while the fast path may run, so that one comparison rules
+     * out first use, a fork, a signal handler, a lost phase and the slow clock. */
+    _Atomic uint64_t gate;
+    struct layout_area *area; /* or NULL */
+    uint64_t brief_ticks;
+
+    uint64_t stamp;           /* of the memory that area and slot are in */
+    struct layout_slot *slot; /* still set after its release */
+    struct agent_inheritance *inheritance;
+    uint64_t stamp_before_fork;
+    /* Open phases that have no node. Those inside them get none either, so ends pair up. */
+    uint64_t lost_depth;
+    uint16_t retry_countdown;
+    uint8_t failures;
+    uint8_t loss; /* why the outermost of them has no node */
+    bool exit_deferred;
+};
+
+/* The other models call into the loader, which is slower, and allocates in a signal handler. */
+extern __thread struct agent_thread agent_thread __attribute__((tls_model("initial-exec")));
+
+/* The key of a phase that the program names. */
+extern const struct layout_key agent_user_key;
+
+static inline void agent_thread_enter(void)
+{
+    order_store(&agent_thread.gate, AGENT_GATE_BUSY);
+    order_for_signals();
+}
+
+static inline void agent_thread_leave(uint64_t gate)
+{
+    order_for_signals();
+    order_store(&agent_thread.gate, gate);
+}
+
+void agent_thread_begin(const char *name, uint64_t object, const struct layout_key *key,
+                        uint64_t bytes);
+void agent_thread_end(void);
+
+#pragma GCC visibility pop
