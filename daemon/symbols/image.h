@@ -9,6 +9,8 @@ struct image;
 
 /* Leaves fd open. The file is untrusted, and may shrink while it is read. */
 struct image *image_load_elf(int fd, GError **error);
+/* The same, with separate debug files below debug_dir instead of /usr/lib/debug. */
+struct image *image_load_elf_from(int fd, const char *debug_dir, GError **error);
 /* The vDSO, which is the same in every 64-bit process. */
 struct image *image_load_vdso(GError **error);
 /* Reads /proc/kallsyms from fd and leaves it open. Fails if the addresses are hidden. */
@@ -21,7 +23,8 @@ size_t image_size_bytes(const struct image *image);
 
 struct image_symbol {
     /* Where it starts, which identifies it within its image: in the file, or for the kernel from
-     * the first symbol, so that no address gets out. */
+     * the first symbol, so that no address gets out. A kernel module's distance from there would
+     * give the kernel's place away, so its functions have a hash of their name, below 2^63. */
     uint64_t offset_bytes;
     const char *name; /* readable and valid UTF-8; lives as long as the image */
 };

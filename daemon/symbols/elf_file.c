@@ -1,0 +1,166 @@
+/* Checks each size before libelf allocates by it. libelf reads with pread(), so that a file that
+ * shrinks gives an error where a mapping would give SIGBUS. */
+#include "symbols/elf_file.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "model/error.h"
+
+#define NOTES_MAX_BYTES 4096
+
+union file_header {
+    Elf32_Ehdr narrow;
+    Elf64_Ehdr wide;
+};
+
+static void start_libelf(void)
+{
+    elf_version(EV_CURRENT);
+}
+
+/* A count that does not fit the header is kept elsewhere, and may be billions in a sparse file.
+ * libelf would allocate for each at once, and no linked program has so many. */
+static bool check_header(const union file_header *header, size_t size_bytes, GError **error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, start_libelf);
+    if (size_bytes < sizeof(*header) || memcmp(header->wide.e_ident, ELFMAG, SELFMAG) != 0)
+        return error_set(error, ERROR_INVALID, "not an ELF file");
+    if (header->wide.e_ident[EI_CLASS] == ELFCLASS32
+            ? header->narrow.e_phnum == PN_XNUM ||
+                  (header->narrow.e_shoff && !header->narrow.e_shnum)
+            : header->wide.e_phnum == PN_XNUM || (header->wide.e_shoff && !header->wide.e_shnum))
+        return error_set(error, ERROR_INVALID, "an ELF file with too many sections or segments");
+    return true;
+}
+
+static struct elf_file *wrap(Elf *elf, void *memory, GError **error)
+{
+    g_autoptr(ElfFile) file = g_new(struct elf_file, 1);
+
+    *file = (struct elf_file){ elf, memory, ELF_FILE_BUDGET_BYTES };
+    if (elf_kind(elf) == ELF_K_ELF)
+        return g_steal_pointer(&file);
+    error_set(error, ERROR_INVALID, "a damaged ELF file: %s", elf ? "bad header" : elf_errmsg(-1));
+    return NULL;
+}
+
+struct elf_file *elf_file_open(int fd, GError **error)
+{
+    union file_header header;
+    ssize_t size_bytes = pread(fd, &header, sizeof(header), 0);
+
+    if (size_bytes < 0) {
+        error_set_errno(error, "reading an ELF file");
+        return NULL;
+    }
+    if (!check_header(&header, size_bytes, error))
+        return NULL;
+    return wrap(elf_begin(fd, ELF_C_READ, NULL), NULL, error);
+}
+
+struct elf_file *elf_file_open_memory(void *memory, size_t size_bytes, GError **error)
+{
+    if (check_header(memory, size_bytes, error))
+        return wrap(elf_memory(memory, size_bytes), memory, error);
+    g_free(memory);
+    return NULL;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    elf_end(file->elf);
+    g_free(file->memory);
+    g_free(file);
+}
+
+struct elf_section elf_file_section_at(struct elf_file *file, size_t index)
+{
+    Elf_Scn *place = elf_getscn(file->elf, index);
+    struct elf_section section = { 0 };
+
+    if (!gelf_getshdr(place, &section.header) || section.header.sh_type == SHT_NOBITS ||
+        section.header.sh_flags & SHF_COMPRESSED || section.header.sh_size > file->budget_bytes)
+        return section;
+    file->budget_bytes -= section.header.sh_size;
+    Elf_Data *data = elf_getdata(place, NULL);
+
+    if (data && data->d_buf && data->d_size)
+        section.data = data;
+    return section;
+}
+
+/* Moves on from the section at *index, which starts as 0. */
+static bool next_header(struct elf_file *file, size_t *index, GElf_Shdr *header)
+{
+    return gelf_getshdr(elf_getscn(file->elf, ++*index), header) != NULL;
+}
+
+struct elf_section elf_file_section_of_type(struct elf_file *file, GElf_Word type)
+{
+    GElf_Shdr header;
+
+    for (size_t index = 0; next_header(file, &index, &header);)
+        if (header.sh_type == type)
+            return elf_file_section_at(file, index);
+    return (struct elf_section){ 0 };
+}
+
+struct elf_section elf_file_section_named(struct elf_file *file, const char *name)
+{
+    struct elf_section names = { 0 };
+    size_t names_index;
+    GElf_Shdr header;
+
+    if (!elf_getshdrstrndx(file->elf, &names_index))
+        names = elf_file_section_at(file, names_index);
+    for (size_t index = 0; next_header(file, &index, &header);)
+        if (!strcmp(elf_file_string(&names, header.sh_name), name))
+            return elf_file_section_at(file, index);
+    return (struct elf_section){ 0 };
+}
+
+const char *elf_file_string(const struct elf_section *strings, size_t offset_bytes)
+{
+    const Elf_Data *data = strings->data;
+
+    if (!data || offset_bytes >= data->d_size || ((char *)data->d_buf)[data->d_size - 1])
+        return "";
+    return (char *)data->d_buf + offset_bytes;
+}
+
+static void find_build_id(Elf_Data *notes, GString *id)
+{
+    const uint8_t *bytes = notes->d_buf;
+    size_t next = 0, name_at, id_at;
+    GElf_Nhdr note;
+
+    while (!id->len && (next = gelf_getnote(notes, next, &note, &name_at, &id_at))) {
+        if (note.n_type != NT_GNU_BUILD_ID || note.n_descsz > ELF_FILE_BUILD_ID_MAX_BYTES ||
+            note.n_namesz != sizeof(ELF_NOTE_GNU) ||
+            memcmp(bytes + name_at, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0)
+            continue;
+        for (size_t i = 0; i < note.n_descsz; i++)
+            g_string_append_printf(id, "%02x", bytes[id_at + i]);
+    }
+}
+
+/* libdw's own search would read every note section, however large. */
+char *elf_file_build_id(struct elf_file *file)
+{
+    GString *id = g_string_new(NULL);
+    GElf_Shdr header;
+
+    for (size_t index = 0; !id->len && next_header(file, &index, &header);) {
+        if (header.sh_type != SHT_NOTE || header.sh_size > NOTES_MAX_BYTES)
+            continue;
+        Elf_Data *notes = elf_file_section_at(file, index).data;
+
+        if (notes)
+            find_build_id(notes, id);
+    }
+    return g_string_free(id, false);
+}

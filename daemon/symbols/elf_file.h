@@ -1,0 +1,41 @@
+/* Reads parts of an untrusted ELF file through libelf, within a budget. */
+#pragma once
+
+#include <gelf.h>
+#include <glib.h>
+#include <stdbool.h>
+
+/* All that is read of one file. A section that does not fit counts as missing. */
+#define ELF_FILE_BUDGET_BYTES (512 << 20)
+#define ELF_FILE_BUILD_ID_MAX_BYTES 64
+
+struct elf_file {
+    Elf *elf;
+    void *memory; /* what elf reads from, unless that is a descriptor */
+    size_t budget_bytes;
+};
+
+/* The descriptor stays the caller's, and must stay open while sections are read. */
+struct elf_file *elf_file_open(int fd, GError **error);
+/* Takes the memory over, even if it fails. */
+struct elf_file *elf_file_open_memory(void *memory, size_t size_bytes, GError **error);
+void elf_file_close(struct elf_file *file);
+
+typedef struct elf_file ElfFile;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_close)
+
+/* Its data belongs to the file, and is NULL if the section is missing, empty or unreadable. */
+struct elf_section {
+    GElf_Shdr header;
+    Elf_Data *data;
+};
+
+struct elf_section elf_file_section_at(struct elf_file *file, size_t index);
+struct elf_section elf_file_section_of_type(struct elf_file *file, GElf_Word type);
+struct elf_section elf_file_section_named(struct elf_file *file, const char *name);
+
+/* Empty unless the section is a terminated string table that holds the offset. */
+const char *elf_file_string(const struct elf_section *strings, size_t offset_bytes);
+
+/* In hexadecimal, for the caller to free; empty if there is none. */
+char *elf_file_build_id(struct elf_file *file);

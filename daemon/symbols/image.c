@@ -1,0 +1,88 @@
+/* Looks functions up, and makes a name readable the first time that it is asked for. */
+#include "symbols/loaded.h"
+
+#include <string.h>
+
+#include "symbols/demangle.h"
+
+/* A hash table's slot and an allocation's header. */
+#define READABLE_OVERHEAD_BYTES 48
+
+struct image {
+    struct table table;
+    char *build_id;
+    uint64_t first, last; /* between these, a function is known by its distance from the first */
+    GHashTable *readable; /* names, by struct table_function * */
+    size_t readable_bytes;
+};
+
+struct image *image_new(GArray *candidates, const char *build_id)
+{
+    struct image *image = g_new0(struct image, 1);
+
+    table_build(&image->table, candidates);
+    image->build_id = g_strdup(build_id);
+    image->last = UINT64_MAX;
+    image->readable = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return image;
+}
+
+struct image *image_new_kernel(GArray *candidates, uint64_t first, uint64_t last)
+{
+    struct image *image = image_new(candidates, "");
+
+    image->first = first;
+    image->last = last;
+    return image;
+}
+
+void image_free(struct image *image)
+{
+    if (!image)
+        return;
+    table_clear(&image->table);
+    g_free(image->build_id);
+    g_hash_table_unref(image->readable);
+    g_free(image);
+}
+
+const char *image_build_id(const struct image *image)
+{
+    return image->build_id;
+}
+
+size_t image_size_bytes(const struct image *image)
+{
+    return sizeof(*image) + image->table.count * sizeof(struct table_function) +
+           image->table.names_bytes + image->readable_bytes;
+}
+
+/* FNV-1a, moved to where no distance within the kernel reaches. */
+static uint64_t hash_name(const char *name)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+
+    for (; *name; name++)
+        hash = (hash ^ (uint8_t)*name) * 0x100000001b3;
+    return hash >> 2 | UINT64_C(1) << 62;
+}
+
+gboolean image_find(struct image *image, uint64_t position, struct image_symbol *symbol)
+{
+    const struct table_function *function = table_find(&image->table, position);
+
+    if (!function)
+        return false;
+    char *name = g_hash_table_lookup(image->readable, function);
+
+    if (!name) {
+        name = demangle_name(image->table.names + function->name_offset);
+        g_hash_table_insert(image->readable, (void *)function, name);
+        image->readable_bytes += strlen(name) + READABLE_OVERHEAD_BYTES;
+    }
+    bool is_module = function->start < image->first || function->start > image->last;
+
+    symbol->offset_bytes = is_module ? hash_name(name) : function->start - image->first;
+    symbol->name = name;
+    return true;
+}
