@@ -36,6 +36,7 @@ CREATE TABLE job (
     end_ns INTEGER             -- NULL while it runs
 );
 CREATE INDEX job_by_name ON job (name);
+CREATE INDEX job_by_alias ON job (alias) WHERE alias IS NOT NULL;
 
 -- One program image in one process: exec starts a new row. A row without a pid sums processes
 -- too brief to sample one by one. Only administrators see a row that is private or has no uid.

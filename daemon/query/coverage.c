@@ -1,0 +1,273 @@
+#include "query/coverage.h"
+
+#include <string.h>
+
+#include "model/units.h"
+#include "query/catalog.h"
+#include "query/scope.h"
+
+/* Sources start and stop a moment apart, so a share above this counts as all. */
+#define WHOLE_SHARE 0.98
+/* Windows close a little early or late, so less than this is no gap. */
+#define GAP_GRAIN_NS (100 * NS_PER_MS)
+/* One reason is enough where a thousand nodes each have their own. */
+#define MAX_SOURCE_NOTES 3
+
+struct window {
+    int64_t node, time_s;
+    int64_t observed_ns;
+    uint64_t covered;
+};
+
+static const struct facts observed_facts = { "observed", "node, span_ns", NULL, 1 };
+static const struct facts coverage_facts = { "coverage", "node, event, enabled_ns, running_ns",
+                                             "event <> 0", 1 };
+const struct facts energy_facts = {
+    "energy", "domain, span_ns, unfitted_ns, attributed_uj, idle_uj, other_uj", NULL, 1
+};
+
+static struct window *find_window(const struct coverage *coverage, int64_t node, int64_t time_s)
+{
+    GHashTable *windows = g_hash_table_lookup(coverage->nodes, ID_KEY(node));
+
+    return windows ? g_hash_table_lookup(windows, ID_KEY(time_s)) : NULL;
+}
+
+static struct window *add_window(struct coverage *coverage, int64_t node, int64_t time_s)
+{
+    GHashTable *windows = g_hash_table_lookup(coverage->nodes, ID_KEY(node));
+    struct window *window = find_window(coverage, node, time_s);
+
+    if (!windows) {
+        windows = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        g_hash_table_insert(coverage->nodes, ID_KEY(node), windows);
+    }
+    if (!window) {
+        window = g_new(struct window, 1);
+        *window = (struct window){ .node = node, .time_s = time_s };
+        g_hash_table_insert(windows, ID_KEY(time_s), window);
+    }
+    return window;
+}
+
+static void cover(struct coverage *coverage, struct window *window, uint64_t bit)
+{
+    window->covered |= bit;
+    coverage->anywhere |= bit;
+}
+
+static const char *read_name(struct reading *reading, sqlite3_stmt *statement, int64_t id)
+{
+    const char *name = NULL;
+
+    reading_bind(statement, ":id", id);
+    if (reading_step(reading, statement)) {
+        name = reading_text(reading, statement, 0);
+        sqlite3_reset(statement);
+    }
+    return name;
+}
+
+/* seen_ns has, by node id, how much of the wanted time was observed. Stores of one host add up. */
+static void report_gaps(struct reading *reading, GHashTable *seen_ns)
+{
+    g_autoptr(sqlite3_stmt) statement = statement_fixed(reading, STATEMENT_NODE_NAME);
+    g_autoptr(GHashTable) by_name = g_hash_table_new(NULL, NULL);
+    int64_t wanted_ns = MAX(reading->scope->wanted_to_ns - reading->scope->wanted_from_ns, 0);
+    int64_t gap_ns = g_hash_table_size(seen_ns) ? 0 : wanted_ns;
+    gpointer key, value;
+    GHashTableIter iter;
+
+    for (g_hash_table_iter_init(&iter, seen_ns); g_hash_table_iter_next(&iter, &key, &value);) {
+        char *name = (char *)read_name(reading, statement, (intptr_t)key);
+
+        g_hash_table_insert(by_name, name,
+                            ID_KEY((intptr_t)g_hash_table_lookup(by_name, name) + (intptr_t)value));
+    }
+    for (g_hash_table_iter_init(&iter, by_name); g_hash_table_iter_next(&iter, NULL, &value);)
+        gap_ns = MAX(gap_ns, wanted_ns - (intptr_t)value);
+    gap_ns -= gap_ns % GAP_GRAIN_NS;
+
+    json_object_set_new(reading->quality, "unobserved_s",
+                        value_to_json(value_integer(gap_ns), TYPE_DURATION_NS));
+    json_object_set_new(reading->quality, "nodes_seen", json_integer(g_hash_table_size(by_name)));
+    if (!g_hash_table_size(by_name))
+        reading_note(reading, "nothing was measured in this range");
+    else if (gap_ns)
+        reading_note(reading, "%.1f s of this time were not observed, or are no longer kept",
+                     (double)gap_ns / NS_PER_S);
+}
+
+void coverage_read(struct reading *reading)
+{
+    const struct scope *scope = reading->scope;
+    struct coverage *coverage = reading->coverage = g_new0(struct coverage, 1);
+    g_autoptr(GHashTable) seen_ns = g_hash_table_new(NULL, NULL);
+    g_auto(Scan) scan = { 0 };
+
+    coverage->nodes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    coverage->counters = g_array_new(false, false, sizeof(struct counter));
+    for (scan_start(&scan, reading, &observed_facts, &scope->plan); scan_next(&scan);) {
+        int64_t node = scan_integer(&scan, 0), span_ns = scan_span_ns(&scan, 1);
+        int64_t wanted_ns = scan_overlap_ns(&scan, scope->wanted_from_ns, scope->wanted_to_ns);
+        int64_t sum_ns = (intptr_t)g_hash_table_lookup(seen_ns, ID_KEY(node));
+        struct window *window;
+
+        if (!scope_has_node(reading, node))
+            continue;
+        window = add_window(coverage, node, scan.window_s);
+        cover(coverage, window, COVERED_CPU_TIME);
+        window->observed_ns += span_ns;
+        add_saturating(&coverage->observed_ns, span_ns);
+        /* Whole windows count in full, so that a long one makes up for a short one. */
+        sum_ns += wanted_ns == scan.step_s * NS_PER_S ? span_ns : MIN(span_ns, wanted_ns);
+        g_hash_table_insert(seen_ns, ID_KEY(node), ID_KEY(sum_ns));
+    }
+    report_gaps(reading, seen_ns);
+}
+
+/* Gives COVERAGE_MAX_COUNTERS if there is no room for it. */
+static size_t find_counter(struct reading *reading, int64_t event)
+{
+    GArray *counters = reading->coverage->counters;
+    struct counter counter = { .event = event };
+    g_autoptr(sqlite3_stmt) statement = NULL;
+
+    for (size_t i = 0; i < counters->len; i++) {
+        if (g_array_index(counters, struct counter, i).event == event)
+            return i;
+    }
+    if (counters->len == COVERAGE_MAX_COUNTERS) {
+        reading_note(reading, "only the first %d events of this range are shown",
+                     COVERAGE_MAX_COUNTERS);
+        return COVERAGE_MAX_COUNTERS;
+    }
+    statement = statement_fixed(reading, STATEMENT_EVENT_NAME);
+    counter.name = read_name(reading, statement, event);
+    if (!counter.name)
+        return COVERAGE_MAX_COUNTERS;
+    g_array_append_val(counters, counter);
+    return counters->len - 1;
+}
+
+void coverage_read_counters(struct reading *reading)
+{
+    struct coverage *coverage = reading->coverage;
+    g_auto(Scan) scan = { 0 };
+
+    for (scan_start(&scan, reading, &coverage_facts, &reading->scope->plan); scan_next(&scan);) {
+        struct window *window = find_window(coverage, scan_integer(&scan, 0), scan.window_s);
+        int64_t running_ns = scan_integer(&scan, 3);
+        size_t index = window ? find_counter(reading, scan_integer(&scan, 1)) : 0;
+        struct counter *counter;
+
+        if (!window || index == COVERAGE_MAX_COUNTERS)
+            continue;
+        counter = &g_array_index(coverage->counters, struct counter, index);
+        add_saturating(&counter->enabled_ns, scan_integer(&scan, 2));
+        add_saturating(&counter->running_ns, running_ns);
+        add_saturating(&counter->covered_ns, MIN(scan_span_ns(&scan, 2), window->observed_ns));
+        if (running_ns > 0)
+            cover(coverage, window, UINT64_C(1) << index);
+    }
+}
+
+void coverage_read_energy(struct reading *reading)
+{
+    struct coverage *coverage = reading->coverage;
+    int64_t longest_ns = 0, time_s = -1, node = 0;
+    g_auto(Scan) scan = { 0 };
+
+    for (scan_start(&scan, reading, &energy_facts, &reading->scope->plan); scan_next(&scan);) {
+        const struct entry *domain =
+            catalog_entry(reading, CATALOG_DOMAIN, scan_integer(&scan, METER_DOMAIN));
+        struct window *window = find_window(coverage, domain->owner, scan.window_s);
+        int64_t span_ns = scan_span_ns(&scan, METER_SPAN_NS);
+
+        if (!window || !domain->detail)
+            continue;
+        /* A node's domains run side by side, so the longest one counts. */
+        if (scan.time_s != time_s || domain->owner != node)
+            longest_ns = 0;
+        time_s = scan.time_s;
+        node = domain->owner;
+        add_saturating(&coverage->metered_ns, MAX(span_ns - longest_ns, 0));
+        longest_ns = MAX(longest_ns, span_ns);
+        coverage->has_unfitted |= scan_integer(&scan, METER_UNFITTED_NS) > 0;
+        cover(coverage, window, COVERED_ENERGY);
+    }
+}
+
+void coverage_free(struct coverage *coverage)
+{
+    g_hash_table_unref(coverage->nodes);
+    g_array_unref(coverage->counters);
+    g_free(coverage);
+}
+
+uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t window_s)
+{
+    const struct window *window = coverage->latest;
+
+    if (!window || window->node != node || window->time_s != window_s)
+        window = coverage->latest = find_window(coverage, node, window_s);
+    return window ? window->covered : 0;
+}
+
+static void note_partial(struct reading *reading, const char *name, int64_t covered_ns)
+{
+    double share = (double)covered_ns / MAX(reading->coverage->observed_ns, 1);
+
+    if (share < WHOLE_SHARE)
+        reading_note(reading, "%s was measured in only part of this time (%.0f%%)", name,
+                     100 * share);
+}
+
+void coverage_note_counters(struct reading *reading, uint64_t given, uint64_t missing)
+{
+    const GArray *counters = reading->coverage->counters;
+
+    for (size_t i = 0; i < counters->len; i++) {
+        const struct counter *counter = &g_array_index(counters, struct counter, i);
+        double running_share = (double)counter->running_ns / MAX(counter->enabled_ns, 1);
+
+        if (missing >> i & 1)
+            reading_note(reading, "%s is null where it was not measured", counter->name);
+        if (!(given >> i & 1))
+            continue;
+        note_partial(reading, counter->name, counter->covered_ns);
+        if (running_share < WHOLE_SHARE)
+            reading_note(reading,
+                         "%s was multiplexed: it ran for %.0f%% of its time, and is scaled",
+                         counter->name, 100 * running_share);
+    }
+}
+
+void coverage_note_energy(struct reading *reading, uint64_t given, uint64_t missing)
+{
+    if (missing & COVERED_ENERGY &&
+        !coverage_note_source(reading, "energy", "energy was not measured"))
+        reading_note(reading, "energy is null where no meter was read");
+    if (!(given & COVERED_ENERGY))
+        return;
+    note_partial(reading, "energy", reading->coverage->metered_ns);
+    if (reading->coverage->has_unfitted)
+        reading_note(reading, "idle power was not known yet for some of this time, and counts "
+                              "there as energy above idle");
+}
+
+bool coverage_note_source(struct reading *reading, const char *source, const char *what)
+{
+    g_autoptr(sqlite3_stmt) statement = statement_fixed(reading, STATEMENT_MISSING_SOURCES);
+    size_t full = json_array_size(reading->notes) + MAX_SOURCE_NOTES;
+    bool is_missing = false;
+
+    while (json_array_size(reading->notes) < full && reading_step(reading, statement)) {
+        if (g_strcmp0(reading_text(reading, statement, 1), source) == 0 &&
+            scope_has_node(reading, sqlite3_column_int64(statement, 0))) {
+            reading_note(reading, "%s: %s", what, reading_text(reading, statement, 2));
+            is_missing = true;
+        }
+    }
+    return is_missing;
+}

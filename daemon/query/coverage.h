@@ -1,0 +1,53 @@
+/* What was being measured on each node in each window of the plan. It tells 0 from "not measured",
+ * and words the notes that say so. */
+#pragma once
+
+#include "query/scan.h"
+
+/* Bits of what was measured. Counter i, in the order of the array, has bit i. */
+#define COVERAGE_MAX_COUNTERS 62
+#define COVERED_ENERGY (UINT64_C(1) << 62)
+#define COVERED_CPU_TIME (UINT64_C(1) << 63)
+
+struct counter {
+    int64_t event;
+    const char *name;
+    int64_t covered_ns, enabled_ns, running_ns;
+};
+
+struct coverage {
+    GHashTable *nodes; /* by id, tables of struct window by time */
+    GArray *counters;
+    uint64_t anywhere; /* the bits of all windows together */
+    int64_t observed_ns, metered_ns;
+    bool has_unfitted;
+
+    const struct window *latest;
+};
+
+/* Sets reading->coverage from the table `observed`, and nodes_seen and unobserved_s in `quality`.
+ */
+void coverage_read(struct reading *reading);
+void coverage_read_counters(struct reading *reading);
+void coverage_read_energy(struct reading *reading);
+void coverage_free(struct coverage *coverage);
+
+uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t window_s);
+
+/* The table `energy`, and its columns. */
+extern const struct facts energy_facts;
+enum {
+    METER_DOMAIN,
+    METER_SPAN_NS,
+    METER_UNFITTED_NS,
+    METER_ATTRIBUTED_UJ,
+    METER_IDLE_UJ,
+    METER_OTHER_UJ
+};
+
+/* `given` has the bits that some row of the answer shows, and `missing` those that are null in
+ * some row. */
+void coverage_note_counters(struct reading *reading, uint64_t given, uint64_t missing);
+void coverage_note_energy(struct reading *reading, uint64_t given, uint64_t missing);
+/* Notes `what` with the reason, for each node on which the source is inactive. False if none is. */
+bool coverage_note_source(struct reading *reading, const char *source, const char *what);

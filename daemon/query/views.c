@@ -1,0 +1,97 @@
+#include "query/views.h"
+
+#include "query/owner.h"
+
+/* clang-format off */
+
+#define USER_OF(row) "coalesce(" row ".user, CAST(" row ".uid AS TEXT))"
+#define JOB_USER JOB_FACT(USER_OF("j"), USER_OF("own"))
+
+/* Anyone can claim an alias, so it gives way to the array's real owner. Jobs that the caller
+ * cannot see have no say, or a 404 would show that they exist. */
+#define JOB_MATCH \
+    "j.name IN ($) OR (j.alias IN ($) AND " OWNS_JOB("j") " AND NOT EXISTS (" \
+    "SELECT 1 FROM job array WHERE array.name = substr(j.alias, 1, instr(j.alias, '_') - 1)" \
+    " AND array.uid NOT NULL AND array.uid IS NOT j.uid AND " SEES_JOB("array") "))"
+
+/* The path and those around it. The depth ends the walk in a damaged file. */
+#define WITH_ANCESTORS \
+    "WITH RECURSIVE up (parent, name, names, depth) AS (" \
+    "SELECT parent, name, name, 1 FROM path WHERE id = :id UNION ALL " \
+    "SELECT a.parent, a.name, a.name || '/' || up.names, up.depth + 1" \
+    " FROM up JOIN path a ON a.id = up.parent WHERE up.depth < 4096) "
+
+const struct dimension dimensions[DIMENSIONS] = {
+    [DIMENSION_NODE] = {
+        { "node", TYPE_TEXT, "the node's name" },
+        CATALOG_NODE, .sql = "n.name" },
+    [DIMENSION_USER] = {
+        { "user", TYPE_TEXT, "the process's user: the name, or else the uid; filters take both" },
+        CATALOG_PROCESS, .sql = USER_OF("p"),
+        .match = "p.user IN ($) OR CAST(p.uid AS TEXT) IN ($)" },
+    [DIMENSION_ACCOUNT] = {
+        { "account", TYPE_TEXT, "the account in the job's environment" },
+        CATALOG_PROCESS, .sql = "CASE WHEN " OWNS_JOB("j") " THEN j.account END" },
+    [DIMENSION_JOB] = {
+        { "job", TYPE_TEXT, "the job's id; a filter also takes an array's element, as 4711_3" },
+        CATALOG_PROCESS, .sql = "j.name", .match = JOB_MATCH },
+    [DIMENSION_ATTEMPT] = {
+        { "attempt", TYPE_INTEGER, "how often the job had been requeued" },
+        CATALOG_PROCESS, .sql = "j.attempt" },
+    [DIMENSION_KIND] = {
+        { "kind", TYPE_TEXT, "slurm, pbs, lsf, flux, kubernetes, service or command" },
+        CATALOG_PROCESS, .sql = "j.kind" },
+    [DIMENSION_JOB_USER] = {
+        { "user", TYPE_TEXT, "the job's user: the name, or else the uid; filters take both" },
+        CATALOG_PROCESS, .sql = JOB_USER,
+        .match = JOB_USER " IN ($) OR CAST(coalesce(:uid, j.uid) AS TEXT) IN ($)" },
+    [DIMENSION_JOB_APP] = {
+        { "app", TYPE_TEXT, "the job's program with the most CPU time" },
+        CATALOG_NONE, .sql = NULL },
+    [DIMENSION_JOB_STEP] = {
+        { "job_step", TYPE_TEXT, "the step of a batch job" },
+        CATALOG_PROCESS, .sql = "p.job_step" },
+    [DIMENSION_APP] = {
+        { "app", TYPE_TEXT, "the process's name" },
+        CATALOG_PROCESS, .sql = "p.app" },
+    [DIMENSION_PID] = {
+        { "pid", TYPE_INTEGER, "the process id; null for processes too brief to tell apart" },
+        CATALOG_PROCESS, .sql = "p.pid" },
+    [DIMENSION_RANK] = {
+        { "rank", TYPE_INTEGER, "the rank that the launcher gave the process" },
+        CATALOG_PROCESS, .sql = "p.rank" },
+    [DIMENSION_THREAD] = {
+        { "thread", TYPE_INTEGER, "the thread id; null for threads too brief to tell apart" },
+        CATALOG_THREAD, .sql = "nullif(:id, 0)" },
+    [DIMENSION_CPU] = {
+        { "cpu", TYPE_INTEGER, "the CPU's number" },
+        CATALOG_CPU, .sql = "nullif(:id, -1)" },
+    [DIMENSION_PHASE] = {
+        { "phase", TYPE_TEXT, "the innermost phase; null outside any" },
+        CATALOG_PATH, .sql = "t.name" },
+    [DIMENSION_REGION] = {
+        { "region", TYPE_TEXT, "the innermost phase that the program named" },
+        CATALOG_PATH, .sql = "t.region" },
+    [DIMENSION_PATH] = {
+        { "path", TYPE_TEXT, "the nested phases, outermost first, joined by /" },
+        CATALOG_PATH, .sql = "(" WITH_ANCESTORS "SELECT names FROM up WHERE parent = 0)" },
+    [DIMENSION_WITHIN] = {
+        { "within", TYPE_TEXT, "a phase together with the phases inside it" },
+        CATALOG_PATH, .match = "EXISTS (" WITH_ANCESTORS "SELECT 1 FROM up WHERE name IN ($))" },
+    [DIMENSION_MODULE] = {
+        { "module", TYPE_TEXT, "the program's or library's file name; a filter also takes its path" },
+        CATALOG_FUNCTION, .sql = "m.name", .match = "m.name IN ($) OR m.path IN ($)" },
+    [DIMENSION_FUNCTION] = {
+        { "function", TYPE_TEXT, "the sampled function; null where no symbol or sample names one" },
+        CATALOG_FUNCTION, .sql = "f.name" },
+    [DIMENSION_DOMAIN] = {
+        { "domain", TYPE_TEXT, "what an energy meter measures, such as package-0" },
+        CATALOG_DOMAIN, .sql = "d.name" },
+    [DIMENSION_TIME] = {
+        { "time", TYPE_TIME_NS, "the start of each step" },
+        CATALOG_NONE, .sql = NULL },
+};
+
+/* clang-format on */
+
+const struct view *const views[] = { &view_usage, &view_phases, &view_energy, &view_jobs, NULL };

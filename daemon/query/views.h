@@ -1,0 +1,100 @@
+/* The views, their dimensions and their measures, declared once. Parsing, SQL, help, output and
+ * the OpenAPI description all walk these tables. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* How a value is held. Answers give seconds, joules and RFC 3339. */
+enum value_type {
+    TYPE_TEXT,
+    TYPE_INTEGER,
+    TYPE_BOOLEAN,
+    TYPE_REAL,
+    TYPE_DURATION_NS,
+    TYPE_ENERGY_UJ,
+    TYPE_TIME_NS,
+};
+
+struct column {
+    const char *name;
+    enum value_type type;
+    const char *summary;
+};
+
+/* What a measured row refers to by number. */
+enum catalog_kind {
+    CATALOG_NODE,
+    CATALOG_PROCESS,
+    CATALOG_THREAD,
+    CATALOG_PATH,
+    CATALOG_FUNCTION,
+    CATALOG_CPU,
+    CATALOG_DOMAIN,
+    CATALOGS,
+    CATALOG_NONE = CATALOGS,
+};
+
+enum dimension_id {
+    DIMENSION_NODE,
+    DIMENSION_USER,
+    DIMENSION_ACCOUNT,
+    DIMENSION_JOB,
+    DIMENSION_ATTEMPT,
+    DIMENSION_KIND,
+    DIMENSION_JOB_USER,
+    DIMENSION_JOB_APP,
+    DIMENSION_JOB_STEP,
+    DIMENSION_APP,
+    DIMENSION_PID,
+    DIMENSION_RANK,
+    DIMENSION_THREAD,
+    DIMENSION_CPU,
+    DIMENSION_PHASE,
+    DIMENSION_REGION,
+    DIMENSION_PATH,
+    DIMENSION_WITHIN,
+    DIMENSION_MODULE,
+    DIMENSION_FUNCTION,
+    DIMENSION_DOMAIN,
+    DIMENSION_TIME,
+    DIMENSIONS
+};
+
+#define DIMENSION_BIT(id) (UINT64_C(1) << (id))
+
+struct dimension {
+    struct column column;
+    enum catalog_kind catalog;
+    /* Its value, over the catalog's tables in statements.c. NULL if it is only a filter. */
+    const char *sql;
+    /* Its filter, where that is not "sql IN ($)". $ stands for the bound values. */
+    const char *match;
+};
+
+struct reading;
+
+struct view {
+    const char *name, *summary;
+    uint64_t groups, filters; /* the dimensions that by= takes, and those that filter */
+    const char *default_by;
+    const char *default_sort;
+    const struct column *measures;
+    size_t measure_count;
+    void (*fill)(struct reading *reading);
+};
+
+extern const struct dimension dimensions[DIMENSIONS];
+/* Ends with NULL. */
+extern const struct view *const views[];
+/* Each is declared beside the code that fills it. */
+extern const struct view view_usage, view_phases, view_energy, view_jobs;
+
+#define DIMENSIONS_OF_PHASES                                                                       \
+    (DIMENSION_BIT(DIMENSION_NODE) | DIMENSION_BIT(DIMENSION_USER) |                               \
+     DIMENSION_BIT(DIMENSION_ACCOUNT) | DIMENSION_BIT(DIMENSION_JOB) |                             \
+     DIMENSION_BIT(DIMENSION_ATTEMPT) | DIMENSION_BIT(DIMENSION_JOB_STEP) |                        \
+     DIMENSION_BIT(DIMENSION_APP) | DIMENSION_BIT(DIMENSION_PID) | DIMENSION_BIT(DIMENSION_RANK) | \
+     DIMENSION_BIT(DIMENSION_THREAD) | DIMENSION_BIT(DIMENSION_PHASE) |                            \
+     DIMENSION_BIT(DIMENSION_REGION) | DIMENSION_BIT(DIMENSION_PATH))
