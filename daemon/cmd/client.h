@@ -1,0 +1,10 @@
+/* Asks a daemon over HTTP. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+/* Gets /api/v1/NAME with a NULL-terminated list of NAME=VALUE: from the URL, with the token in
+ * PHASOR_TOKEN, or without a URL from this node's daemon. */
+json_t *client_get(const char *url, const char *name, const char *const *parameters,
+                   GError **error);

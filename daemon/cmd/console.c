@@ -1,0 +1,52 @@
+#include "cmd/console.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/commands.h"
+
+static bool refuse_option(const GOptionEntry *entries, const char *option, GError **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *name = g_strndup(option, strcspn(option, "="));
+
+    for (; entries->long_name; entries++)
+        g_ptr_array_add(names, g_strconcat("--", entries->long_name, NULL));
+    g_ptr_array_add(names, g_strdup("--help"));
+    g_ptr_array_add(names, NULL);
+    return error_set_unknown(error, "option", name, (const char *const *)names->pdata);
+}
+
+bool console_parse(const GOptionEntry *entries, const char *arguments, const char *summary,
+                   const char *description, int *argc, char ***argv, GError **error)
+{
+    g_autofree char *program = g_strconcat("phasor ", (*argv)[0], NULL);
+    g_autoptr(GOptionContext) context = g_option_context_new(arguments);
+    g_autoptr(GError) failure = NULL;
+
+    g_set_prgname(program);
+    g_option_context_set_summary(context, summary);
+    g_option_context_set_description(context, description);
+    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_set_ignore_unknown_options(context, true);
+    if (!g_option_context_parse(context, argc, argv, &failure))
+        return error_set(error, ERROR_INVALID, "%s", failure->message);
+    for (int i = 1; i < *argc; i++) {
+        if (*(*argv)[i] == '-')
+            return refuse_option(entries, (*argv)[i], error);
+    }
+    return true;
+}
+
+bool console_write(FILE *out, const GString *text, GError **error)
+{
+    return (fwrite(text->str, 1, text->len, out) == text->len && fflush(out) == 0) ||
+           error_set_errno(error, "cannot write the output");
+}
+
+int console_exit_status(const GError *error)
+{
+    if (!error)
+        return EXIT_SUCCESS;
+    return g_error_matches(error, PHASOR_ERROR, ERROR_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
+}

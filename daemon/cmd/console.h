@@ -1,0 +1,15 @@
+/* What the subcommands that read share: their options, their output and their exit status. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/error.h"
+
+/* Leaves the other arguments in argv, from argv[1]. --help prints and exits. */
+bool console_parse(const GOptionEntry *entries, const char *arguments, const char *summary,
+                   const char *description, int *argc, char ***argv, GError **error);
+
+bool console_write(FILE *out, const GString *text, GError **error);
+
+/* For a command's error, which may be NULL. */
+int console_exit_status(const GError *error);
