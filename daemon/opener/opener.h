@@ -7,15 +7,22 @@
 #include "model/event_spec.h"
 #include "model/process_facts.h"
 
-/* A call that takes longer fails, and its helper is killed and replaced. */
+/* A remote call that takes longer fails with -ETIMEDOUT, and its helper is replaced. */
 #define OPENER_TIMEOUT_S 5
 
 /* One thread uses it at a time; opener_clone() makes one for another thread. */
-struct opener;
+typedef struct opener Opener;
 
 struct opener *opener_new_local(const char *sys_root);
+/* Takes over one end of the socket pair whose other end supervisor_run() serves. */
+struct opener *opener_new_remote(int control_fd);
 struct opener *opener_clone(const struct opener *opener);
 void opener_free(struct opener *opener);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Opener, opener_free)
+
+/* The CPU time of the opener and all its helpers so far; 0 for a local one, whose time is its
+ * caller's. Any thread may call it at any time. Returns 0, or a negative errno. */
+int opener_cost(struct opener *opener, uint64_t *cpu_ns);
 
 struct opener_event {
     struct event_spec spec;
@@ -36,7 +43,8 @@ bool opener_samples_period(const struct event_spec *spec);
 
 /* Each returns a descriptor, or a negative errno. */
 int opener_open_event(struct opener *opener, const struct opener_event *event);
-/* The regular file behind exactly that mapping, read-only, opened as the process's owner. */
+/* The regular file behind exactly that executable mapping, read-only, opened as the process's
+ * owner. The kernel refuses this to an ordinary user, with -EPERM. */
 int opener_open_mapped(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);
 /* The same for an agent's sealed memory, and nothing else, for reading and writing. */
 int opener_open_agent(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);

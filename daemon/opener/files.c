@@ -1,0 +1,130 @@
+/* Opens the few kinds of file that the worker may have but cannot open. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "opener/identity.h"
+#include "opener/launch.h"
+#include "opener/operations.h"
+#include "opener/proc_dir.h"
+
+struct reopening {
+    int path_fd;
+    int access_mode;
+};
+
+/* Opening a device or a pipe has effects, so the type is checked on an O_PATH descriptor. */
+static int reopen_if_regular(const void *data)
+{
+    const struct reopening *file = data;
+    struct stat status;
+    char path[32];
+
+    if (fstat(file->path_fd, &status) < 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode))
+        return -EINVAL;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file->path_fd);
+    /* Without O_NONBLOCK, a lease on the file would hold the call up. */
+    return or_errno(open(path, file->access_mode | O_NONBLOCK | O_CLOEXEC));
+}
+
+struct search {
+    const struct operation_request *request;
+    bool (*is_allowed)(const struct proc_mapping *mapping);
+    int result;
+};
+
+static bool search_mapping(const struct proc_mapping *mapping, void *data)
+{
+    struct search *search = data;
+
+    if (mapping->facts.start == search->request->start)
+        search->result = search->is_allowed(mapping) ? 0 : -EINVAL;
+    return mapping->facts.start < search->request->start;
+}
+
+static int open_mapping(const struct operation_request *request, int access_mode,
+                        bool (*is_allowed)(const struct proc_mapping *mapping))
+{
+    g_autoptr(GArray) groups = g_array_new(false, false, sizeof(gid_t));
+    g_auto(ProcDir) dir = PROC_DIR_INIT;
+    g_auto(Descriptor) path_fd = -1;
+    struct search search = { .request = request, .is_allowed = is_allowed, .result = -ENOENT };
+    struct proc_status owner = { 0 };
+    char name[64];
+    int result;
+
+    /* The owner comes first, so that running a setuid program meanwhile gains nothing. */
+    result = proc_dir_open(&dir, request->pid);
+    if (result == 0)
+        result = proc_dir_read_status(&dir, &owner, groups);
+    if (result < 0)
+        return result;
+    snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, request->start, request->end);
+    path_fd = or_errno(openat(dir.fd, name, O_PATH | O_CLOEXEC));
+    if (path_fd < 0)
+        return path_fd;
+    result = proc_dir_visit_mappings(&dir, PROC_MAPS_MAX_BYTES, search_mapping, &search);
+    if (result < 0 || search.result < 0)
+        return result < 0 ? result : search.result;
+    return identity_act_as(&(struct identity){ owner.uid, owner.gid, groups }, reopen_if_regular,
+                           &(struct reopening){ path_fd, access_mode });
+}
+
+/* The worker has no use for the data that a process maps. */
+static bool is_code(const struct proc_mapping *mapping)
+{
+    return mapping->is_executable;
+}
+
+int operation_open_mapped(const struct operation_context *context,
+                          const struct operation_request *request, GByteArray *answer)
+{
+    return open_mapping(request, O_RDONLY, is_code);
+}
+
+static bool is_agent_memory(const struct proc_mapping *mapping)
+{
+    return launch_is_agent_memory(mapping->facts.path);
+}
+
+int operation_open_agent(const struct operation_context *context,
+                         const struct operation_request *request, GByteArray *answer)
+{
+    g_auto(Descriptor) fd = open_mapping(request, O_RDWR, is_agent_memory);
+    int seals;
+
+    if (fd < 0)
+        return fd;
+    /* Any file can be given the name, but only a memfd can have this seal. */
+    seals = fcntl(fd, F_GET_SEALS);
+    return seals >= 0 && (seals & F_SEAL_SHRINK) ? descriptor_steal(&fd) : -EINVAL;
+}
+
+static bool is_zone_name(const char *zone, size_t room_bytes)
+{
+    return memchr(zone, '\0', room_bytes) && g_ascii_isalpha(*zone) &&
+           !zone[strspn(zone, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_:")];
+}
+
+int operation_open_meter(const struct operation_context *context,
+                         const struct operation_request *request, GByteArray *answer)
+{
+    g_autofree char *path = NULL;
+    g_auto(Descriptor) path_fd = -1;
+
+    if (!is_zone_name(request->zone, sizeof request->zone))
+        return -EINVAL;
+    path = g_build_filename(context->sys_root, "class/powercap", request->zone, "energy_uj", NULL);
+    path_fd = or_errno(open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    return path_fd < 0 ? path_fd : reopen_if_regular(&(struct reopening){ path_fd, O_RDONLY });
+}
+
+int operation_open_kernel_symbols(const struct operation_context *context,
+                                  const struct operation_request *request, GByteArray *answer)
+{
+    return or_errno(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+}

@@ -1,0 +1,56 @@
+/* The opener's operations, which run the same way in a helper and in a local caller. */
+#pragma once
+
+#include "opener/opener.h"
+
+enum operation {
+    /* These return a descriptor. */
+    OPERATION_OPEN_EVENT,
+    OPERATION_OPEN_MAPPED,
+    OPERATION_OPEN_AGENT,
+    OPERATION_OPEN_METER,
+    OPERATION_OPEN_KERNEL_SYMBOLS,
+    /* These return 0 and append to the answer. */
+    OPERATION_INSPECT,        /* struct process_facts */
+    OPERATION_INSPECT_DEEP,   /* the same */
+    OPERATION_LIST_MAPPINGS,  /* for each, a struct mapping_facts and then its terminated path */
+    OPERATION_LIST_THREADS,   /* struct thread_ids */
+    OPERATION_LIST_PROCESSES, /* uint32_t */
+    OPERATION_KINDS,
+};
+
+/* The worker may put any bytes here. */
+struct operation_request {
+    uint32_t operation;
+    uint32_t pid;
+    uint64_t start, end;
+    struct opener_event event;
+    char zone[64];
+};
+
+struct operation_context {
+    char *sys_root;
+    uint32_t flux_uid;
+    bool is_local; /* the caller has these rights anyway */
+};
+
+void operation_context_init(struct operation_context *context, const char *sys_root, bool is_local);
+void operation_context_clear(struct operation_context *context);
+
+static inline bool operation_gives_descriptor(uint32_t operation)
+{
+    return operation < OPERATION_INSPECT;
+}
+
+/* All return a negative errno on failure: -EINVAL for a request that is not allowed. */
+typedef int operation_function(const struct operation_context *context,
+                               const struct operation_request *request, GByteArray *answer);
+
+/* Runs the one that the request names. */
+operation_function operation_perform;
+
+operation_function operation_open_event;
+operation_function operation_open_mapped, operation_open_agent;
+operation_function operation_open_meter, operation_open_kernel_symbols;
+operation_function operation_inspect;
+operation_function operation_list_mappings, operation_list_threads, operation_list_processes;
