@@ -32,6 +32,16 @@ static char *cut_comment(char *text)
     return g_strstrip(text);
 }
 
+/* Text pasted from a web page has no-break spaces. In quotes they may be part of a file name. */
+static char *strip_spaces(char *text)
+{
+    const char *quote = text + strcspn(text, "\"'");
+
+    for (char *at = text; (at = strstr(at, "\u00a0")) && at < quote;)
+        memset(at, ' ', strlen("\u00a0"));
+    return g_strstrip(text);
+}
+
 static char *unquote(char *value, GError **error)
 {
     static const char *const quotes[][2] = {
@@ -122,7 +132,7 @@ GPtrArray *config_file_parse(const char *text, size_t size_bytes, const char *se
     g_auto(GStrv) lines = g_regex_split_simple("\r*\n|\r", text, G_REGEX_RAW, 0);
 
     for (unsigned i = 0; lines[i]; i++) {
-        if (!parse_line(entries, i + 1, g_strstrip(lines[i]), section, error)) {
+        if (!parse_line(entries, i + 1, strip_spaces(lines[i]), section, error)) {
             g_prefix_error(error, "line %u: ", i + 1);
             return NULL;
         }

@@ -150,6 +150,7 @@ static void test_file_as_people_save_it(void **state)
 {
     static const char *const texts[] = {
         "\xef\xbb\xbf[phasord]\r\nrate=7\r\nsys-root=/a b\r\n",
+        "rate\u00a0=\u00a07\nsys-root =\u00a0/a b\u00a0\n",
         "rate=7\rsys-root=/a b",
         "; ours\n [ Phasord ] # the daemon\n\tRATE = 7 \n\n  Sys_Root\t=\t/a b\t\n",
         "rate = '7' ; slow\nsys root = \"/a b\"\n",
