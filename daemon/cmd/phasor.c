@@ -12,6 +12,7 @@ static const struct command {
 } commands[] = {
     { "query", "show a view of what was measured", command_query },
     { "token", "print a token for the daemon's TCP port", command_token },
+    { "doctor", "say what this node can measure, and how to get the rest", command_doctor },
 };
 
 static void print_help(FILE *out)

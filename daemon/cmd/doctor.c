@@ -1,0 +1,225 @@
+/* `phasor doctor`: tries each source of data with the caller's rights, and says what came of it. */
+#include <errno.h>
+#include <linux/magic.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "cmd/client.h"
+#include "cmd/commands.h"
+#include "cmd/console.h"
+#include "cmd/settings.h"
+#include "collect/powercap.h"
+#include "collect/refusal.h"
+#include "endpoints.h"
+#include "query/format.h"
+#include "symbols/image.h"
+
+#define TRIAL_PERIOD 10000000
+#define TRIAL_RING_PAGES 8
+#define CGROUP_DIR "/sys/fs/cgroup"
+
+static const struct event_spec cpu_clock = {
+    .type = PERF_TYPE_SOFTWARE,
+    .config = PERF_COUNT_SW_CPU_CLOCK,
+};
+static const struct event_spec cycles = {
+    .type = PERF_TYPE_HARDWARE,
+    .config = PERF_COUNT_HW_CPU_CYCLES,
+};
+
+struct doctor {
+    struct opener *opener;
+    GString *report;
+};
+
+G_GNUC_PRINTF(4, 5)
+static bool say(struct doctor *doctor, bool works, const char *subject, const char *format, ...)
+{
+    g_autofree char *detail = NULL;
+    va_list args;
+
+    va_start(args, format);
+    detail = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_string_append_printf(doctor->report, "%-4s %-22s  ", works ? "yes" : "no", subject);
+    format_append_printable(doctor->report, detail);
+    g_string_append_c(doctor->report, '\n');
+    return works;
+}
+
+/* Returns why the event cannot be sampled into a ring, or NULL. */
+static char *try_event(struct doctor *doctor, struct event_spec spec, pid_t pid)
+{
+    const struct opener_event event = { spec, sched_getcpu(), pid, .period = TRIAL_PERIOD };
+    size_t ring_bytes = (size_t)(1 + TRIAL_RING_PAGES) * getpagesize();
+    int fd = opener_open_event(doctor->opener, &event);
+    char *refusal = NULL;
+
+    if (fd < 0)
+        return refusal_explain(&event, -fd);
+    void *ring = mmap(NULL, ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    if (ring == MAP_FAILED)
+        refusal = refusal_explain_ring(errno);
+    else
+        munmap(ring, ring_bytes);
+    close(fd);
+    return refusal;
+}
+
+static bool check_event(struct doctor *doctor, const char *subject, struct event_spec spec,
+                        pid_t pid, const char *benefit)
+{
+    g_autofree char *refusal = try_event(doctor, spec, pid);
+
+    return say(doctor, !refusal, subject, "%s", refusal ? refusal : benefit);
+}
+
+static struct event_spec without_kernel(struct event_spec spec)
+{
+    spec.exclude_kernel = !spec.exclude_user;
+    return spec;
+}
+
+static bool check_counters(struct doctor *doctor, const GArray *events, bool sees_kernel)
+{
+    bool all_work = true;
+
+    for (guint i = 0; events && i < events->len; i++) {
+        struct event_spec spec = g_array_index(events, struct event_spec, i);
+        g_autofree char *subject = g_strconcat("event ", spec.name, NULL);
+
+        if (!sees_kernel)
+            spec = without_kernel(spec);
+        all_work &= check_event(doctor, subject, spec, getpid(),
+                                spec.exclude_kernel ? "can be sampled, outside the kernel"
+                                                    : "can be sampled");
+    }
+    return all_work;
+}
+
+static bool check_kernel_names(struct doctor *doctor)
+{
+    static const char subject[] = "kernel function names";
+    int fd = opener_open_kernel_symbols(doctor->opener);
+    g_autoptr(GError) error = NULL;
+
+    if (fd < 0)
+        return say(doctor, false, subject, "/proc/kallsyms: %s", g_strerror(-fd));
+    image_free(image_load_kernel(fd, &error));
+    close(fd);
+    return say(doctor, !error, subject, "%s", error ? error->message : "from /proc/kallsyms");
+}
+
+static bool check_meter(struct doctor *doctor, const struct powercap_zone *zone)
+{
+    g_autofree char *subject = g_strconcat("energy ", zone->domain, NULL);
+    int fd = opener_open_meter(doctor->opener, zone->zone);
+    g_autoptr(GError) error = NULL;
+    uint64_t count_uj;
+
+    if (fd < 0)
+        return say(doctor, false, subject, "%s/energy_uj: %s%s", zone->zone, g_strerror(-fd),
+                   fd == -EACCES ? "; ask phasord, which reads it for all users, or have root "
+                                   "make the file readable"
+                                 : "");
+    powercap_read_uj(fd, &count_uj, &error);
+    close(fd);
+    if (error)
+        return say(doctor, false, subject, "%s: %s", zone->zone, error->message);
+    return say(doctor, true, subject, "%s, %s", zone->zone,
+               zone->in_total ? "part of the node's total" : "reported apart from the total");
+}
+
+static void check_meters(struct doctor *doctor, const char *sys_root)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GPtrArray) zones = powercap_find(sys_root, &error);
+
+    if (!zones)
+        say(doctor, false, "energy", "%s; on a physical x86 node, try `modprobe intel_rapl_msr`",
+            error->message);
+    for (guint i = 0; zones && i < zones->len; i++)
+        check_meter(doctor, zones->pdata[i]);
+}
+
+/* The kernel lists a counter as a clock source for as long as it trusts it. */
+static bool check_clock(struct doctor *doctor)
+{
+    static const char subject[] = "cycle counter";
+    g_autofree char *sources = NULL;
+
+    if (g_file_get_contents("/sys/devices/system/clocksource/clocksource0/available_clocksource",
+                            &sources, NULL, NULL) &&
+        g_regex_match_simple("(^| )(tsc|arch_sys_counter)\\s", sources, 0, 0))
+        return say(doctor, true, subject, "the agent times phases with it");
+    return say(doctor, false, subject,
+               "the kernel does not list it as a clock source, so phases cost more; "
+               "`dmesg | grep -i tsc` may say why");
+}
+
+static bool check_cgroups(struct doctor *doctor)
+{
+    struct statfs mounted = { 0 };
+
+    statfs(CGROUP_DIR, &mounted);
+    if (mounted.f_type != CGROUP2_SUPER_MAGIC && mounted.f_type != TMPFS_MAGIC)
+        return say(doctor, false, "cgroups",
+                   "none at " CGROUP_DIR ", so no job manager here can mark its jobs");
+    return say(doctor, true, "cgroups", "version %d; a job manager's jobs are recognised by them",
+               mounted.f_type == CGROUP2_SUPER_MAGIC ? 2 : 1);
+}
+
+static void check_daemon(struct doctor *doctor)
+{
+    g_autoptr(GError) error = NULL;
+
+    json_decref(client_get(NULL, "status", (const char *[]){ NULL }, &error));
+    /* The client's advice, after the semicolon, is about options of other commands. */
+    if (error)
+        say(doctor, false, "daemon", "%.*s; root can start phasord to watch the whole node",
+            (int)strcspn(error->message, ";"), error->message);
+    else
+        say(doctor, true, "daemon", "phasord answers on %s/" API_SOCKET_NAME, endpoints_run_dir());
+}
+
+/* Returns whether `phasor run` would work with these settings. */
+static bool examine(struct doctor *doctor, const struct settings *settings)
+{
+    bool can_run = check_event(doctor, "own processes", without_kernel(cpu_clock), getpid(),
+                               "`phasor run` can sample them");
+    bool sees_kernel =
+        check_event(doctor, "kernel samples", cpu_clock, getpid(), "time in system calls shows");
+
+    check_event(doctor, "all processes", cpu_clock, -1, "every CPU can be sampled");
+    check_kernel_names(doctor);
+    check_event(doctor, "hardware counters", without_kernel(cycles), getpid(),
+                "cycles can be sampled; try others with --events");
+    can_run &= check_counters(doctor, settings->events, sees_kernel);
+    check_meters(doctor, settings->sys_root);
+    check_clock(doctor);
+    check_cgroups(doctor);
+    check_daemon(doctor);
+    return can_run;
+}
+
+int command_doctor(int argc, char **argv, GError **error)
+{
+    __attribute__((cleanup(settings_clear))) struct settings settings = { 0 };
+
+    if (!settings_parse(&settings, SETTINGS_DOCTOR, argc, argv, error))
+        return EXIT_USAGE;
+    g_autoptr(Opener) opener = opener_new_local(settings.sys_root);
+    g_autoptr(GString) report = g_string_new(NULL);
+
+    g_string_printf(report, "What the user %s can measure on %s:\n\n", g_get_user_name(),
+                    settings.node);
+    bool can_run = examine(&(struct doctor){ opener, report }, &settings);
+
+    return console_write(stdout, report, error) && can_run ? EXIT_SUCCESS : EXIT_FAILURE;
+}
