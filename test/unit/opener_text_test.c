@@ -8,6 +8,7 @@
 #define STAT_TAIL(flags)                                                                           \
     " S 17 18 19 34816 -1 " flags " 90 0 0 0 0 0 0 0 20 0 3 0 987654321012 2592768 224\n"
 
+static const char stat_text[] = "16 (a)" STAT_TAIL("0");
 static const char status_text[] = "Name:\tx\\nUid:\\t0\nTgid:\t70\nNgid:\t0\nPid:\t71\nPPid:\t1\n"
                                   "Uid:\t1000\t1000\t1000\t1000\nGid:\t100\t100\t100\t100\n"
                                   "Groups:\t4 27 \nNStgid:\t70\t1\nNSpid:\t71\t2\nFDSize:\t64\n";
@@ -200,7 +201,7 @@ static void test_runtimes_are_known_by_their_file_name(void **state)
 /* The sanitizers check the bounds, since each text has an allocation of just its size. */
 static void test_damaged_text_is_never_overrun(void **state)
 {
-    static const char *const samples[] = { "16 (a)" STAT_TAIL("0"), status_text, maps_line,
+    static const char *const samples[] = { stat_text, status_text, maps_line,
                                            "bash -o x --rcfile y -s -- z",
                                            "SLURM_JOB_ACCOUNT=é RANK=1 LOCAL_RANK=2" };
     GRand *random = g_rand_new_with_seed(2);
