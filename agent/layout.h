@@ -161,8 +161,8 @@ struct layout_header {
      * it if no collector took the descriptor. The second is all that readers write. */
     _Atomic uint32_t announced;
     _Atomic uint64_t wanted_since_ticks;
-    /* Threads notice a change at their next logged end. Raising it can cost open phases their end
-     * in the ring. */
+    /* Threads notice a change at their next end that is not brief. Raising it can cost open phases
+     * their end in the ring. */
     _Atomic uint64_t brief_ticks;
 
     _Alignas(64) _Atomic uint32_t area_count;

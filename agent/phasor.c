@@ -7,6 +7,11 @@
 #include "ticks.h"
 #include "tree.h"
 
+#undef phasor_begin
+#undef phasor_begin_on
+#undef phasor_end
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 __attribute__((always_inline)) static inline bool begin_if_guessed(const char *name,
@@ -19,7 +24,7 @@ __attribute__((always_inline)) static inline bool begin_if_guessed(const char *n
     uint32_t index = area->nodes[*guess].next_guess;
     bool guessed = name && agent_tree_is_child(area, index, parent, name);
 
-    if (!unlikely(!guessed)) {
+    if (likely(guessed)) {
         *guess = index;
         order_add_own(&area->nodes[index].calls, 1);
         agent_chain_open(area, index, object, ticks_counter());
@@ -30,7 +35,7 @@ __attribute__((always_inline)) static inline bool begin_if_guessed(const char *n
 
 __attribute__((always_inline)) static inline void begin(const char *name, uint64_t object)
 {
-    if (unlikely(order_load(&agent_disabled)))
+    if (unlikely(phasor_disabled_))
         return;
     uint64_t gate = order_load(&agent_thread.gate);
 
@@ -50,7 +55,7 @@ void phasor_begin_on(const char *name, uintptr_t object)
 
 void phasor_end(void)
 {
-    if (unlikely(order_load(&agent_disabled)))
+    if (unlikely(phasor_disabled_))
         return;
     uint64_t gate = order_load(&agent_thread.gate);
 
@@ -65,7 +70,10 @@ void phasor_end(void)
     uint64_t now_ticks = ticks_counter();
 
     if (unlikely(now_ticks - order_load(&node->start_ticks) >= agent_thread.brief_ticks)) {
-        agent_chain_close_and_log(order_load(&agent_process.header), area, now_ticks);
+        const struct layout_header *header = order_load(&agent_process.header);
+
+        agent_chain_close_and_log(header, area, now_ticks);
+        agent_thread.brief_ticks = order_load(&header->brief_ticks);
     } else {
         agent_chain_stop(node, now_ticks);
         agent_chain_leave(area, node);

@@ -7,10 +7,8 @@
 #if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__) && !defined(__NVCOMPILER) &&         \
     !defined(__INTEL_COMPILER)
 #define PHASOR_API_ __attribute__((visibility("default"), nothrow, noplt))
-#elif defined(__GNUC__)
-#define PHASOR_API_ __attribute__((visibility("default"), nothrow))
 #else
-#define PHASOR_API_
+#define PHASOR_API_ __attribute__((visibility("default"), nothrow))
 #endif
 
 #ifdef __cplusplus
@@ -26,9 +24,35 @@ PHASOR_API_ void phasor_begin_on(const char *name, uintptr_t object);
 /* Ends this thread's innermost phase. */
 PHASOR_API_ void phasor_end(void);
 
+/* The rest is not to be used by name, except PHASOR_SCOPE. A call into a shared library costs more
+ * than a disabled agent may, so the macros look at this flag first. */
+extern __attribute__((visibility("default"))) volatile unsigned char phasor_disabled_;
+
 #ifdef __cplusplus
 }
 #endif
+
+static __inline__ void phasor_begin_if_enabled_(const char *name)
+{
+    if (!phasor_disabled_)
+        phasor_begin(name);
+}
+
+static __inline__ void phasor_begin_on_if_enabled_(const char *name, uintptr_t object)
+{
+    if (!phasor_disabled_)
+        phasor_begin_on(name, object);
+}
+
+static __inline__ void phasor_end_if_enabled_(void)
+{
+    if (!phasor_disabled_)
+        phasor_end();
+}
+
+#define phasor_begin(...) phasor_begin_if_enabled_(__VA_ARGS__)
+#define phasor_begin_on(...) phasor_begin_on_if_enabled_(__VA_ARGS__)
+#define phasor_end() phasor_end_if_enabled_()
 
 /* PHASOR_SCOPE("name"); is a phase that lasts until the end of the block. */
 #define PHASOR_SCOPE(name) PHASOR_SCOPE_AS_(PHASOR_JOIN_(phasor_scope_, __COUNTER__), name)
@@ -67,7 +91,7 @@ static __inline__ void phasor_scope_end_(const char *variable)
 }
 
 #define PHASOR_SCOPE_AS_(variable, name)                                                           \
-    __attribute__((cleanup(phasor_scope_end_), unused)) const char variable =                      \
+    const char variable __attribute__((cleanup(phasor_scope_end_), unused)) =                      \
         (phasor_begin(name), 0)
 
 #endif

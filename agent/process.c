@@ -13,9 +13,10 @@
 #include "clock.h"
 #include "endpoints.h"
 #include "order.h"
+#include "phasor.h"
 
 struct agent_process agent_process;
-_Atomic bool agent_disabled;
+volatile unsigned char phasor_disabled_;
 
 static bool disabled_by_user(void)
 {
@@ -110,7 +111,7 @@ struct layout_header *agent_process_memory(void)
         int cancel_state;
 
         if (disabled_by_user()) {
-            order_store(&agent_disabled, true);
+            phasor_disabled_ = true;
             return NULL;
         }
         /* The program does not expect a cancellation point here. */

@@ -21,7 +21,6 @@ struct agent_process {
 };
 
 extern struct agent_process agent_process;
-extern _Atomic bool agent_disabled;
 
 /* The memory, made and announced at the first call. NULL if that fails or the agent is disabled. */
 struct layout_header *agent_process_memory(void);

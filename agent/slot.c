@@ -18,7 +18,8 @@
 #define LONG_LIFE_BRIEFS 25000 /* 10 ms */
 #define FEWEST_RESTED 16       /* with fewer free areas than this, a new one is mapped */
 #define MOST_RESTING 256       /* with more, one is taken early */
-#define PROBES 16
+#define FEWEST_PROBED 32       /* with this many areas, dead owners are looked for first */
+#define PROBES 8
 
 struct survey {
     uint32_t mapped, free;
@@ -73,7 +74,7 @@ static struct layout_slot *take_from_dead(struct layout_header *header, uint32_t
 {
     static _Atomic uint32_t next;
 
-    for (int probe = 0; probe < PROBES; probe++) {
+    for (uint32_t probe = 0; probe < PROBES && probe < mapped; probe++) {
         struct layout_slot *slot = &header->slots[order_add_shared(&next, 1) % mapped];
         uint64_t state = order_load(&slot->state);
 
@@ -92,8 +93,15 @@ static struct layout_slot *take_slot(struct layout_header *header, uint32_t tid)
     for (;;) {
         struct survey survey = survey_slots(header);
         struct layout_area *area = NULL, *none = NULL;
+        bool reuse = should_reuse(&survey), full = survey.mapped == header->area_limit;
 
-        if (survey.mapped < header->area_limit && !should_reuse(&survey))
+        if (!reuse && (full || survey.mapped >= FEWEST_PROBED)) {
+            struct layout_slot *orphan = take_from_dead(header, survey.mapped, tid);
+
+            if (orphan)
+                return orphan;
+        }
+        if (!reuse && !full)
             area = agent_process_map_area(header, survey.mapped);
         if (area) {
             struct layout_slot *slot = &header->slots[survey.mapped];
@@ -104,7 +112,7 @@ static struct layout_slot *take_slot(struct layout_header *header, uint32_t tid)
             }
             munmap(area, LAYOUT_AREA_BYTES);
         } else if (!survey.best) {
-            return take_from_dead(header, survey.mapped, tid);
+            return NULL;
         } else if (order_replace(&survey.best->state, &survey.best_state, tid)) {
             return survey.best;
         }
