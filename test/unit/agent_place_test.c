@@ -11,13 +11,6 @@
 /* Wider than the error of the clock's line, and makes a phase longer than a brief one. */
 #define MARGIN_NS (2 * NS_PER_US)
 
-static struct rig_collector *start(void)
-{
-    phasor_begin("set up");
-    phasor_end();
-    return rig_attach();
-}
-
 static uint64_t moment_in(const char *name)
 {
     PHASOR_SCOPE(name);
@@ -31,7 +24,7 @@ static const struct layout_area *first_area(void)
 
 static void test_moment_belongs_to_the_innermost_phase_open_or_ended(void **state)
 {
-    struct rig_collector *collector = start();
+    struct rig_collector *collector = rig_start();
     uint64_t outside_ns = rig_spin(MARGIN_NS);
     phasor_begin("outer");
     uint64_t outer_ns = rig_spin(MARGIN_NS);
@@ -56,7 +49,7 @@ struct moment {
 static void test_random_program_is_placed_as_the_model_says(void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
-    struct rig_collector *collector = start();
+    struct rig_collector *collector = rig_start();
     struct moment moments[200];
     char path[sizeof moments[0].path] = "";
     size_t depth = 0, count = 0;
@@ -119,7 +112,7 @@ static void *race(void *data)
 static void test_moments_are_placed_while_the_writer_runs(void **state)
 {
     g_autofree struct racer *racer = g_new0(struct racer, 1);
-    struct rig_collector *collector = start();
+    struct rig_collector *collector = rig_start();
     pthread_t thread;
     int wrong = 0;
 
@@ -136,7 +129,7 @@ static void test_moments_are_placed_while_the_writer_runs(void **state)
 
 static void test_brief_phases_leave_no_transition(void **state)
 {
-    start();
+    rig_start();
     agent_process.header->brief_ticks = UINT64_C(1) << 50;
     uint64_t count = first_area()->entry_count;
 
@@ -147,7 +140,7 @@ static void test_brief_phases_leave_no_transition(void **state)
 
 static void test_ring_has_a_parent_before_its_child_with_their_objects(void **state)
 {
-    start();
+    rig_start();
     const struct layout_ring *ring = &first_area()->ring;
     uint64_t first = first_area()->entry_count;
     phasor_begin_on("outer", 77);
@@ -165,7 +158,7 @@ static void test_ring_has_a_parent_before_its_child_with_their_objects(void **st
 
 static void test_overwritten_moment_is_not_on_record_and_reach_says_so(void **state)
 {
-    struct rig_collector *collector = start();
+    struct rig_collector *collector = rig_start();
     uint64_t old_ns = moment_in("old"), recent_ns = 0, pace_ns = 0;
 
     assert_int_equal(agent_reader_take_reach_ns(collector->reader), UINT64_MAX);
@@ -209,28 +202,60 @@ static void test_without_a_collector_nothing_is_logged(void **state)
     assert_int_equal(first_area()->nodes[1].calls, 1);
 }
 
-static void note_moment(void *data)
-{
-    struct moment *moment = data;
+static uint64_t noted_ns;
 
-    moment->time_ns = moment_in(moment->path);
+static void note_moment(const char *name)
+{
+    noted_ns = moment_in(name);
 }
 
 static void test_exited_threads_are_placed_after_others_took_their_areas(void **state)
 {
-    struct rig_collector *collector = start();
+    struct rig_collector *collector = rig_start();
     struct moment moments[200];
     uint32_t tids[G_N_ELEMENTS(moments)];
 
     for (size_t i = 0; i < G_N_ELEMENTS(moments); i++) {
         g_snprintf(moments[i].path, sizeof moments[i].path, "%zu", i);
-        tids[i] = rig_run_thread(note_moment, &moments[i]);
+        tids[i] = rig_run_thread(note_moment, moments[i].path);
+        moments[i].time_ns = noted_ns;
     }
     assert_true(agent_process.header->area_count < G_N_ELEMENTS(moments) / 2);
     for (size_t i = 0; i < G_N_ELEMENTS(moments); i++) {
         for (size_t j = 0; j < G_N_ELEMENTS(moments); j++)
             assert_string_equal(rig_place(collector, tids[i], moments[j].time_ns),
                                 i == j ? moments[j].path : "");
+    }
+}
+
+/* Stands in for threads that come and go, with ids that no real one here has. */
+static void add_owners(struct layout_area *area, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct layout_owner *owner = &area->owners[area->owner_count % LAYOUT_OWNERS];
+
+        owner->tid = (rig_tid() + 100000 + area->owner_count) % (1 << 22);
+        owner->since_ticks = ticks_now(agent_process.header->ticks_source);
+        area->owner_count++;
+        agent_process.header->owner_count++;
+    }
+}
+
+static void test_forgotten_thread_is_not_on_record_and_a_live_one_stays(void **state)
+{
+    struct rig_collector *early = rig_start(), *late = rig_collector_for(early->fd);
+    uint32_t tid = rig_run_thread(note_moment, "gone");
+    struct layout_area *area = agent_process.header->slots[1].area;
+
+    assert_string_equal(rig_place(early, tid, noted_ns), "gone");
+    add_owners(area, 2 * LAYOUT_OWNERS);
+    assert_string_equal(rig_place(early, tid, noted_ns), "?");
+    assert_string_equal(rig_place(late, tid, noted_ns), "?");
+    assert_string_equal(rig_place(early, tid, rig_spin(MARGIN_NS)), "");
+
+    for (int pass = 0; pass < 200; pass++) {
+        add_owners(area, 1000);
+        assert_string_equal(rig_place(early, rig_tid(), moment_in("live")), "live");
     }
 }
 
@@ -255,7 +280,7 @@ static void test_page_fault_samples_land_in_the_phase_that_faults(void **state)
         uint64_t time_ns, address;
     };
     size_t page_bytes = getpagesize(), size_bytes = FAULTS * page_bytes;
-    struct rig_collector *collector = start();
+    struct rig_collector *collector = rig_start();
     int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
 
     if (fd < 0) {
@@ -322,6 +347,7 @@ int main(void)
         rig_test(test_late_collector_starts_the_ring_and_misses_no_call),
         rig_test(test_without_a_collector_nothing_is_logged),
         rig_test(test_exited_threads_are_placed_after_others_took_their_areas),
+        rig_test(test_forgotten_thread_is_not_on_record_and_a_live_one_stays),
         rig_test(test_page_fault_samples_land_in_the_phase_that_faults),
         cmocka_unit_test(test_clock_follows_a_jittery_counter_across_a_jump),
     };

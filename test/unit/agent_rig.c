@@ -105,6 +105,12 @@ struct rig_collector *rig_attach(void)
     return rig_collector_for(rig_receive());
 }
 
+struct rig_collector *rig_start(void)
+{
+    rig_call("set up");
+    return rig_attach();
+}
+
 struct agent_clock *rig_clock(void)
 {
     return rig.clock;
@@ -159,6 +165,11 @@ uint64_t rig_calls(const struct rig_collector *collector, const char *path)
     return rig_sum(collector, path, RIG_ANY_THREAD).calls;
 }
 
+uint64_t rig_wall_ns(const struct rig_collector *collector, const char *path)
+{
+    return rig_sum(collector, path, RIG_ANY_THREAD).wall_ns;
+}
+
 uint64_t rig_all_losses(const struct rig_collector *collector)
 {
     uint64_t sum = 0;
@@ -176,6 +187,12 @@ const char *rig_place(struct rig_collector *collector, uint32_t tid, uint64_t ti
     return agent_reader_place(collector->reader, tid, time_ns, &path) ? path_text(path) : "?";
 }
 
+void rig_call(const char *name)
+{
+    phasor_begin(name);
+    phasor_end();
+}
+
 uint64_t rig_spin(uint64_t margin_ns)
 {
     uint64_t middle_ns = ticks_nanoseconds() + margin_ns;
@@ -191,8 +208,8 @@ uint32_t rig_tid(void)
 }
 
 struct thread_work {
-    void (*work)(void *data);
-    void *data;
+    void (*work)(const char *name);
+    const char *name;
     uint32_t tid;
 };
 
@@ -201,13 +218,13 @@ static void *run_work(void *data)
     struct thread_work *work = data;
 
     work->tid = rig_tid();
-    work->work(work->data);
+    work->work(work->name);
     return NULL;
 }
 
-uint32_t rig_run_thread(void (*work)(void *data), void *data)
+uint32_t rig_run_thread(void (*work)(const char *name), const char *name)
 {
-    struct thread_work call = { .work = work, .data = data };
+    struct thread_work call = { .work = work, .name = name };
     pthread_t thread;
 
     assert_int_equal(pthread_create(&thread, NULL, run_work, &call), 0);

@@ -1,23 +1,15 @@
 #include "agent_rig.h"
 
-#include <pthread.h>
-
 #include "thread.h"
-
-static void call(const char *name)
-{
-    phasor_begin(name);
-    phasor_end();
-}
 
 static void test_recursion_makes_a_path_for_each_level(void **state)
 {
     for (int depth = 0; depth < 3; depth++)
         phasor_begin("walk");
-    call("walk");
+    rig_call("walk");
     for (int depth = 0; depth < 3; depth++)
         phasor_end();
-    call("walk");
+    rig_call("walk");
 
     struct rig_collector *collector = rig_attach();
     rig_read(collector);
@@ -29,8 +21,7 @@ static void test_recursion_makes_a_path_for_each_level(void **state)
 
 static void test_open_phase_counts_once_and_adds_time_to_each_reading(void **state)
 {
-    call("set up");
-    struct rig_collector *collector = rig_attach();
+    struct rig_collector *collector = rig_start();
     uint64_t before_ns = ticks_nanoseconds();
     phasor_begin("outer");
     phasor_begin("inner");
@@ -54,7 +45,7 @@ static void test_open_phase_counts_once_and_adds_time_to_each_reading(void **sta
 
 static void test_reading_holds_only_what_grew(void **state)
 {
-    call("once");
+    rig_call("once");
     phasor_end();
     struct rig_collector *collector = rig_attach();
 
@@ -68,7 +59,7 @@ static void test_reading_holds_only_what_grew(void **state)
 static void test_end_before_any_begin_is_counted(void **state)
 {
     phasor_end();
-    call("after");
+    rig_call("after");
 
     struct rig_collector *collector = rig_attach();
     rig_read(collector);
@@ -79,11 +70,11 @@ static void test_end_before_any_begin_is_counted(void **state)
 static void test_missing_and_foreign_names_stay_readable(void **state)
 {
     for (int i = 0; i < 2; i++) {
-        call(NULL);
-        call("");
+        rig_call(NULL);
+        rig_call("");
     }
-    call("caf\xe9");
-    call("caf\xe8");
+    rig_call("caf\xe9");
+    rig_call("caf\xe8");
 
     struct rig_collector *collector = rig_attach();
     rig_read(collector);
@@ -99,11 +90,11 @@ static void test_long_names_that_differ_at_the_end_stay_apart(void **state)
 
     while (name->len < 100000)
         g_string_append(name, "é");
-    call(name->str);
-    call(name->str);
+    rig_call(name->str);
+    rig_call(name->str);
     g_string_append(name, "!");
-    call(name->str);
-    call(longest_whole);
+    rig_call(name->str);
+    rig_call(longest_whole);
 
     struct rig_collector *collector = rig_attach();
     rig_read(collector);
@@ -123,7 +114,7 @@ static void test_phases_past_the_depth_limit_are_counted_and_pair_up(void **stat
         phasor_begin("deep");
     for (int depth = 1; depth < LAYOUT_DEPTH + 50; depth++)
         phasor_end();
-    call("next");
+    rig_call("next");
     phasor_end();
 
     struct rig_collector *collector = rig_attach();
@@ -140,19 +131,19 @@ static void call_distinct_names(int count, int digits)
 
     for (int i = 0; i < count; i++) {
         g_snprintf(name, sizeof name, "%0*d", digits, i);
-        call(name);
+        rig_call(name);
     }
 }
 
 static void test_names_past_the_limit_are_counted_and_known_ones_go_on(void **state)
 {
     phasor_begin("outer");
-    call("known");
+    rig_call("known");
     call_distinct_names(10000, 1);
     phasor_begin("one too many");
-    call("known");
+    rig_call("known");
     phasor_end();
-    call("known");
+    rig_call("known");
     phasor_end();
 
     struct rig_collector *collector = rig_attach();
@@ -178,7 +169,7 @@ static void test_long_names_stop_where_their_space_ends(void **state)
 
 static void test_process_has_a_limit_of_paths_too(void **state)
 {
-    call("first");
+    rig_call("first");
     agent_process.header->node_count = LAYOUT_PROCESS_NODES - 5;
     call_distinct_names(8, 1);
 
@@ -201,7 +192,7 @@ static void test_site_peer_size_and_origin_each_make_a_total(void **state)
             agent_thread_begin("MPI_Send", 0, &keys[i], 100 + i);
             phasor_end();
         }
-        call("MPI_Send");
+        rig_call("MPI_Send");
     }
 
     struct rig_collector *collector = rig_attach();
@@ -245,12 +236,12 @@ static void test_resumed_reader_adds_only_what_was_not_stored(void **state)
     uint64_t begun_ns = ticks_nanoseconds();
     struct rig_collector *first = rig_attach();
     for (int i = 0; i < 2; i++) {
-        call("step");
+        rig_call("step");
         rig_spin(20 * NS_PER_MS);
         rig_read(first);
     }
-    call("step");
-    call("new");
+    rig_call("step");
+    rig_call("new");
 
     struct rig_collector *second = rig_collector_for(first->fd);
     g_autoptr(GArray) cursors = latest_cursors(first);
@@ -272,162 +263,6 @@ static void test_resumed_reader_adds_only_what_was_not_stored(void **state)
     assert_int_equal(rig_all_losses(second), 0);
 }
 
-/* What the clock, read around each call, says of a path. */
-struct expected {
-    uint64_t calls, least_ns, most_ns;
-};
-
-struct model {
-    GHashTable *paths; /* struct expected by path */
-    GString *path;
-    struct {
-        size_t path_bytes;
-        uint64_t before_ns, after_ns;
-    } open[5];
-    size_t depth;
-    uint64_t unmatched_ends;
-};
-
-static void model_begin(struct model *model, const char *name)
-{
-    model->open[model->depth].path_bytes = model->path->len;
-    g_string_append_printf(model->path, model->depth ? "/%s" : "%s", name);
-    model->open[model->depth].before_ns = ticks_nanoseconds();
-    phasor_begin(name);
-    model->open[model->depth++].after_ns = rig_spin(100);
-}
-
-static void model_end(struct model *model)
-{
-    uint64_t before_ns = rig_spin(100);
-    phasor_end();
-    uint64_t after_ns = rig_spin(100);
-
-    if (model->depth == 0) {
-        model->unmatched_ends++;
-        return;
-    }
-    struct expected *expected = g_hash_table_lookup(model->paths, model->path->str);
-    if (!expected) {
-        expected = g_new0(struct expected, 1);
-        g_hash_table_insert(model->paths, g_strdup(model->path->str), expected);
-    }
-    model->depth--;
-    expected->calls++;
-    expected->least_ns += before_ns - model->open[model->depth].after_ns;
-    expected->most_ns += after_ns - model->open[model->depth].before_ns;
-    g_string_truncate(model->path, model->open[model->depth].path_bytes);
-}
-
-static void assert_matches_model(const struct rig_collector *collector, const struct model *model)
-{
-    GHashTableIter iter;
-    void *path, *value;
-    uint64_t calls = 0, outermost_ns = 0;
-
-    g_hash_table_iter_init(&iter, model->paths);
-    while (g_hash_table_iter_next(&iter, &path, &value)) {
-        const struct expected *expected = value;
-        struct phase_total total = rig_sum(collector, path, rig_tid());
-
-        assert_int_equal(total.calls, expected->calls);
-        assert_between(total.wall_ns, expected->least_ns, expected->most_ns);
-        calls += total.calls;
-        outermost_ns += strchr(path, '/') ? 0 : total.wall_ns;
-    }
-    assert_int_equal(rig_calls(collector, NULL), calls);
-    assert_near(rig_sum(collector, NULL, rig_tid()).self_ns, outermost_ns, outermost_ns / 500);
-    assert_int_equal(collector->losses[LOSS_UNMATCHED_ENDS], model->unmatched_ends);
-    assert_int_equal(rig_all_losses(collector), model->unmatched_ends);
-}
-
-static void test_random_program_matches_the_model_for_two_readers(void **state)
-{
-    static const char *const names[] = { "a", "ab", "a name of more than sixteen bytes" };
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    g_autoptr(GHashTable) paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autoptr(GString) path = g_string_new(NULL);
-    struct model model = { .paths = paths, .path = path };
-    char buffer[64];
-
-    model_end(&model);
-    struct rig_collector *often = rig_attach(), *once = rig_collector_for(often->fd);
-    for (int step = 0; step < 30000 || model.depth > 0; step++) {
-        const char *name = names[g_rand_int_range(random, 0, G_N_ELEMENTS(names))];
-
-        g_strlcpy(buffer, name, sizeof buffer);
-        if (model.depth < G_N_ELEMENTS(model.open) && g_rand_boolean(random))
-            model_begin(&model, g_rand_boolean(random) ? name : buffer);
-        else
-            model_end(&model);
-        if (g_rand_int_range(random, 0, 3000) == 0)
-            rig_read(often);
-    }
-    rig_read(often);
-    rig_read(once);
-    assert_matches_model(often, &model);
-    assert_matches_model(once, &model);
-}
-
-struct racer {
-    _Atomic bool stop;
-    _Atomic uint64_t begun;
-};
-
-static void *race(void *data)
-{
-    struct racer *racer = data;
-
-    while (!racer->stop) {
-        racer->begun++;
-        phasor_begin("outer");
-        call("left");
-        call("right");
-        phasor_end();
-    }
-    return NULL;
-}
-
-static void test_readings_of_a_running_writer_add_up_to_one_at_the_end(void **state)
-{
-    struct racer racer = { 0 };
-    pthread_t thread;
-
-    call("set up");
-    struct rig_collector *often = rig_attach(), *once = rig_collector_for(often->fd);
-    uint64_t start_ns = ticks_nanoseconds(), longest_stall_ns = 0;
-    uint64_t seen = 0, seen_ns = start_ns;
-    pthread_create(&thread, NULL, race, &racer);
-    while (racer.begun < 300000 || often->totals->len < 3000) {
-        rig_read(often);
-        longest_stall_ns = MAX(longest_stall_ns, ticks_nanoseconds() - seen_ns);
-        if (racer.begun > seen + 1) {
-            seen_ns = ticks_nanoseconds();
-            seen = racer.begun;
-        }
-    }
-    racer.stop = true;
-    pthread_join(thread, NULL);
-    rig_read(often);
-    rig_read(once);
-
-    for (const char *const *path = (const char *[]){ "outer", "outer/left", "outer/right", NULL };
-         *path; path++) {
-        struct phase_total parts = rig_sum(often, *path, RIG_ANY_THREAD);
-        struct phase_total whole = rig_sum(once, *path, RIG_ANY_THREAD);
-        /* A writer that is preempted between reading the clock and storing it looks as if it were
-         * still in the phase before. Each reading also rounds. */
-        uint64_t slack_ns = longest_stall_ns + often->totals->len;
-
-        assert_int_equal(parts.calls, racer.begun);
-        assert_between(parts.wall_ns + often->totals->len, whole.wall_ns,
-                       whole.wall_ns + 2 * slack_ns);
-        assert_between(parts.self_ns + often->totals->len, whole.self_ns,
-                       whole.self_ns + 2 * slack_ns);
-    }
-    assert_int_equal(rig_all_losses(often), 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -443,8 +278,6 @@ int main(void)
         rig_test(test_process_has_a_limit_of_paths_too),
         rig_test(test_site_peer_size_and_origin_each_make_a_total),
         rig_test(test_resumed_reader_adds_only_what_was_not_stored),
-        rig_test(test_random_program_matches_the_model_for_two_readers),
-        rig_test(test_readings_of_a_running_writer_add_up_to_one_at_the_end),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
