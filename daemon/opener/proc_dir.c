@@ -33,14 +33,15 @@ static int read_at(int dir_fd, const char *name, size_t max_bytes, GString *text
 {
     g_auto(Descriptor) fd = open_at(dir_fd, name, O_RDONLY);
     char chunk[16384];
+    int got_bytes = sizeof chunk;
 
     g_string_truncate(text, 0);
     if (fd < 0)
         return fd;
-    while (text->len < max_bytes) {
-        int got_bytes = or_errno(read(fd, chunk, MIN(sizeof chunk, max_bytes - text->len)));
-
-        if (got_bytes <= 0)
+    /* These files fill the buffer unless they end, which saves a last read of nothing. */
+    while (got_bytes == sizeof chunk && text->len < max_bytes) {
+        got_bytes = or_errno(read(fd, chunk, MIN(sizeof chunk, max_bytes - text->len)));
+        if (got_bytes < 0)
             return got_bytes;
         g_string_append_len(text, chunk, got_bytes);
     }
