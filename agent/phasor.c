@@ -1,4 +1,5 @@
-/* The public calls, with the common case of each inline: a known phase on a known thread. */
+/* The public calls, with the common case of each inline: a known phase on a known thread.
+ * The other cases are tail calls, so that the common one saves few registers. */
 #include "phasor.h"
 
 #include "chain.h"
@@ -11,35 +12,36 @@
 #undef phasor_begin_on
 #undef phasor_end
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+static inline bool gate_is_open(void)
+{
+    return order_load(&agent_thread.gate) == order_load(&agent_process.stamp);
+}
+
 __attribute__((always_inline)) static inline bool begin_if_guessed(const char *name,
-                                                                   uint64_t object, uint64_t gate)
+                                                                   uint64_t object)
 {
     agent_thread_enter();
     struct layout_area *area = agent_thread.area;
     uint32_t parent = order_load(&area->innermost);
     uint16_t *guess = agent_tree_guess(area, parent, name);
     uint32_t index = area->nodes[*guess].next_guess;
-    bool guessed = name && agent_tree_is_child(area, index, parent, name);
 
-    if (likely(guessed)) {
-        *guess = index;
-        order_add_own(&area->nodes[index].calls, 1);
-        agent_chain_open(area, index, object, ticks_counter());
+    if (unlikely(!name || !agent_tree_is_child(area, index, parent, name))) {
+        agent_thread_leave(agent_thread.stamp);
+        return false;
     }
-    agent_thread_leave(gate);
-    return guessed;
+    *guess = index;
+    order_add_own(&area->nodes[index].calls, 1);
+    agent_chain_open(area, index, object, ticks_counter());
+    agent_thread_leave(agent_thread.stamp);
+    return true;
 }
 
 __attribute__((always_inline)) static inline void begin(const char *name, uint64_t object)
 {
-    if (unlikely(phasor_disabled_))
-        return;
-    uint64_t gate = order_load(&agent_thread.gate);
-
-    if (unlikely(gate != order_load(&agent_process.stamp) || !begin_if_guessed(name, object, gate)))
+    if (unlikely(!gate_is_open() || !begin_if_guessed(name, object)) && !phasor_disabled_)
         agent_thread_begin(name, object, &agent_user_key, 0);
 }
 
@@ -53,30 +55,38 @@ void phasor_begin_on(const char *name, uintptr_t object)
     begin(name, object);
 }
 
+__attribute__((noinline)) static void end_long_phase(uint64_t now_ticks)
+{
+    const struct layout_header *header = order_load(&agent_process.header);
+
+    agent_chain_close_and_log(header, agent_thread.area, now_ticks);
+    agent_thread.brief_ticks = order_load(&header->brief_ticks);
+    agent_thread_leave(agent_thread.stamp);
+}
+
 void phasor_end(void)
 {
-    if (unlikely(phasor_disabled_))
-        return;
-    uint64_t gate = order_load(&agent_thread.gate);
-
-    if (unlikely(gate != order_load(&agent_process.stamp) ||
-                 order_load(&agent_thread.area->innermost) == LAYOUT_ROOT)) {
-        agent_thread_end();
+    if (unlikely(!gate_is_open())) {
+        if (!phasor_disabled_)
+            agent_thread_end();
         return;
     }
     agent_thread_enter();
     struct layout_area *area = agent_thread.area;
-    struct layout_node *node = &area->nodes[order_load(&area->innermost)];
-    uint64_t now_ticks = ticks_counter();
+    uint32_t index = order_load(&area->innermost);
+    struct layout_node *node = &area->nodes[index];
 
-    if (unlikely(now_ticks - order_load(&node->start_ticks) >= agent_thread.brief_ticks)) {
-        const struct layout_header *header = order_load(&agent_process.header);
-
-        agent_chain_close_and_log(header, area, now_ticks);
-        agent_thread.brief_ticks = order_load(&header->brief_ticks);
-    } else {
-        agent_chain_stop(node, now_ticks);
-        agent_chain_leave(area, node);
+    if (unlikely(index == LAYOUT_ROOT)) {
+        agent_thread_leave(agent_thread.stamp);
+        agent_thread_end();
+        return;
     }
-    agent_thread_leave(gate);
+    uint64_t now_ticks = ticks_counter();
+    if (unlikely(now_ticks - order_load(&node->start_ticks) >= agent_thread.brief_ticks)) {
+        end_long_phase(now_ticks);
+        return;
+    }
+    agent_chain_stop(node, now_ticks);
+    agent_chain_leave(area, node);
+    agent_thread_leave(agent_thread.stamp);
 }

@@ -25,12 +25,56 @@ static inline uint16_t *agent_tree_guess(struct layout_area *area, uint32_t pare
     return &area->guesses[((uintptr_t)name + parent * 37) % LAYOUT_GUESSES];
 }
 
+#if defined(__x86_64__)
+
+typedef uint16_t agent_text16 __attribute__((aligned(1), may_alias));
+typedef uint32_t agent_text32 __attribute__((aligned(1), may_alias));
+typedef uint64_t agent_text64 __attribute__((aligned(1), may_alias));
+
+#define AGENT_TREE_DIFFERENCE(bits, left, right, offset)                                           \
+    (*(const agent_text##bits *)((left) + (offset)) ^                                              \
+     *(const agent_text##bits *)((right) + (offset)))
+
+/* Calling strcmp() would be half of a begin's work. This reads as many bytes as the known name has
+ * with its NUL, which passes the end of a shorter name, but never its page: a name that might
+ * cross one counts as different, and is looked up the slow way. */
+__attribute__((no_sanitize_address)) static inline bool
+agent_tree_same_name(const char *known, size_t known_bytes, const char *name)
+{
+    const size_t page_bytes = 4096, size_bytes = known_bytes + 1;
+
+    if ((uintptr_t)name % page_bytes + size_bytes > page_bytes)
+        return false;
+    if (size_bytes < 4)
+        return !(AGENT_TREE_DIFFERENCE(16, known, name, 0) |
+                 AGENT_TREE_DIFFERENCE(16, known, name, size_bytes - 2));
+    if (size_bytes < 8)
+        return !(AGENT_TREE_DIFFERENCE(32, known, name, 0) |
+                 AGENT_TREE_DIFFERENCE(32, known, name, size_bytes - 4));
+    for (size_t offset = 0; offset + 8 < size_bytes; offset += 8) {
+        if (AGENT_TREE_DIFFERENCE(64, known, name, offset))
+            return false;
+    }
+    return !AGENT_TREE_DIFFERENCE(64, known, name, size_bytes - 8);
+}
+
+#else
+
+/* With memory tagging, reading past the end of a name can fault even within its page. */
+static inline bool agent_tree_same_name(const char *known, size_t known_bytes, const char *name)
+{
+    return strcmp(known, name) == 0;
+}
+
+#endif
+
 /* The address proves nothing: a buffer is rewritten, and a library's literal is unloaded. */
 static inline bool agent_tree_is_child(const struct layout_area *area, uint32_t node,
                                        uint32_t parent, const char *name)
 {
     return area->nodes[node].parent == parent &&
-           strcmp(area->names + area->nodes[node].name_offset, name) == 0;
+           agent_tree_same_name(area->names + area->nodes[node].name_offset,
+                                area->nodes[node].name_bytes, name);
 }
 
 static inline void agent_tree_learn(struct layout_area *area, uint16_t *guess, uint32_t node)

@@ -133,10 +133,11 @@ def rows(build: Path, env: dict):
         what = f"begin + end, {loop}, against LTTng-UST"
         return row(what, agent[loop], lttng[loop], speedup, target, speedup >= LEAST_LTTNG_SPEEDUP)
 
+    # Only phases 20 times as long as these are logged in real use, so that row has no target.
     disabled_ns = max(disabled[loop] for loop in LOOPS)
     return [
         *(against_counter(agent, loop, True) for loop in LOOPS),
-        against_counter(logging_all, "nested", True, ", every transition logged"),
+        against_counter(logging_all, "nested", False, ", every transition logged"),
         against_counter(agent, WORST_LOOP, False),
         *(against_lttng(loop) for loop in LOOPS),
         row(

@@ -1,5 +1,8 @@
 #include "agent_rig.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "thread.h"
 
 static void test_recursion_makes_a_path_for_each_level(void **state)
@@ -81,6 +84,58 @@ static void test_missing_and_foreign_names_stay_readable(void **state)
     assert_int_equal(rig_calls(collector, "(unnamed)"), 4);
     assert_int_equal(rig_calls(collector, "caf\\xe9"), 1);
     assert_int_equal(rig_calls(collector, "caf\\xe8"), 1);
+}
+
+/* Makes `usual` the name that is expected at this address, and then puts another there. */
+static void call_unexpected(char *buffer, const char *usual, const char *other)
+{
+    for (int i = 0; i < 3; i++)
+        rig_call(memcpy(buffer, usual, strlen(usual) + 1));
+    rig_call(memcpy(buffer, other, strlen(other) + 1));
+}
+
+static void test_reused_buffer_is_told_apart_by_any_byte_and_by_length(void **state)
+{
+    struct rig_collector *collector = rig_start();
+
+    for (size_t size_bytes = 1; size_bytes < 36; size_bytes++) {
+        g_autofree char *usual = g_strnfill(size_bytes, 'a');
+        char buffer[40], other[40];
+
+        for (size_t at = 0; at <= size_bytes; at++) {
+            for (int byte = 0; byte <= 'b'; byte += 'b') {
+                memset(other, 0, sizeof other);
+                memcpy(other, usual, size_bytes);
+                other[at] = (char)byte;
+                if (other[0] == '\0' || strcmp(other, usual) == 0)
+                    continue;
+                call_unexpected(buffer, usual, other);
+                g_array_set_size(collector->totals, 0);
+                rig_read(collector);
+                assert_int_equal(rig_calls(collector, other), 1);
+            }
+        }
+    }
+}
+
+static void test_name_at_the_end_of_a_page_is_not_read_past(void **state)
+{
+    size_t page_bytes = getpagesize();
+    char *pages =
+        mmap(NULL, 2 * page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *buffer = pages + page_bytes - 2;
+
+    for (int i = 0; i < 3; i++)
+        rig_call(memcpy(buffer, "across pages", sizeof "across pages"));
+    assert_return_code(mprotect(pages + page_bytes, page_bytes, PROT_NONE), errno);
+    buffer[1] = '\0';
+    rig_call(buffer);
+    munmap(pages, 2 * page_bytes);
+
+    struct rig_collector *collector = rig_attach();
+    rig_read(collector);
+    assert_int_equal(rig_calls(collector, "across pages"), 3);
+    assert_int_equal(rig_calls(collector, "a"), 1);
 }
 
 static void test_long_names_that_differ_at_the_end_stay_apart(void **state)
@@ -271,6 +326,8 @@ int main(void)
         rig_test(test_reading_holds_only_what_grew),
         rig_test(test_end_before_any_begin_is_counted),
         rig_test(test_missing_and_foreign_names_stay_readable),
+        rig_test(test_reused_buffer_is_told_apart_by_any_byte_and_by_length),
+        rig_test(test_name_at_the_end_of_a_page_is_not_read_past),
         rig_test(test_long_names_that_differ_at_the_end_stay_apart),
         rig_test(test_phases_past_the_depth_limit_are_counted_and_pair_up),
         rig_test(test_names_past_the_limit_are_counted_and_known_ones_go_on),
