@@ -13,6 +13,8 @@ struct catalogs {
     GHashTable *labels;
     sqlite3_stmt *series_statement;
     GHashTable *series; /* the value is NULL for one that is not selected */
+    int64_t latest_series_id;
+    gpointer latest_series;
 };
 
 struct catalogs *catalogs_new(void)
@@ -128,11 +130,15 @@ static struct series *read_series(struct reading *reading, int64_t id)
 
 struct series *catalog_series(struct reading *reading, int64_t id)
 {
-    gpointer series = NULL;
+    struct catalogs *catalogs = reading->catalogs;
 
-    if (!g_hash_table_lookup_extended(reading->catalogs->series, ID_KEY(id), NULL, &series)) {
-        series = read_series(reading, id);
-        g_hash_table_insert(reading->catalogs->series, ID_KEY(id), series);
+    if (catalogs->latest_series_id == id)
+        return catalogs->latest_series;
+    catalogs->latest_series_id = id;
+    if (!g_hash_table_lookup_extended(catalogs->series, ID_KEY(id), NULL,
+                                      &catalogs->latest_series)) {
+        catalogs->latest_series = read_series(reading, id);
+        g_hash_table_insert(catalogs->series, ID_KEY(id), catalogs->latest_series);
     }
-    return series;
+    return catalogs->latest_series;
 }
