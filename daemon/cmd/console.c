@@ -17,6 +17,12 @@ static bool refuse_option(const GOptionEntry *entries, const char *option, GErro
     return error_set_unknown(error, "option", name, (const char *const *)names->pdata);
 }
 
+/* In the C locale GLib's own printing turns the help's ellipsis into a question mark. */
+static void print_as_utf8(const char *text)
+{
+    fputs(text, stdout);
+}
+
 bool console_parse(const GOptionEntry *entries, const char *arguments, const char *summary,
                    const char *description, int *argc, char ***argv, GError **error)
 {
@@ -25,6 +31,7 @@ bool console_parse(const GOptionEntry *entries, const char *arguments, const cha
     g_autoptr(GError) failure = NULL;
 
     g_set_prgname(program);
+    g_set_print_handler(print_as_utf8);
     g_option_context_set_summary(context, summary);
     g_option_context_set_description(context, description);
     g_option_context_add_main_entries(context, entries, NULL);
