@@ -8,7 +8,7 @@ CFLAGS ?= -O2 -g
 
 # `make lint` and the tests add -Werror; a user's newer compiler must not stop the build.
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
-	-Wno-format-nonliteral -Wno-unused-parameter $(WERROR)
+	-Wno-format-nonliteral -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPHASOR_VERSION='"$(VERSION)"' -pthread $(WARNINGS)
 
 .DELETE_ON_ERROR:

@@ -1,0 +1,38 @@
+#include "model/batch.h"
+
+static void clear_sample(void *sample)
+{
+    mapping_unref(((struct sample *)sample)->mapping);
+}
+
+void batch_init(struct batch *batch)
+{
+    *batch = (struct batch){
+        .window = window_new(),
+        .samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
+        .remainders = g_array_new(FALSE, FALSE, sizeof(struct remainder)),
+        .meter_steps = g_array_new(FALSE, FALSE, sizeof(struct meter_step)),
+        .subjects = g_ptr_array_new(),
+    };
+    g_array_set_clear_func(batch->samples, clear_sample);
+}
+
+void batch_reset(struct batch *batch)
+{
+    g_clear_pointer(&batch->window, window_free);
+    batch->window = window_new();
+    g_array_set_size(batch->samples, 0);
+    g_array_set_size(batch->remainders, 0);
+    g_array_set_size(batch->meter_steps, 0);
+    g_ptr_array_set_size(batch->subjects, 0);
+    batch->node_busy_ns = 0;
+}
+
+void batch_clear(struct batch *batch)
+{
+    g_clear_pointer(&batch->window, window_free);
+    g_array_unref(batch->samples);
+    g_array_unref(batch->remainders);
+    g_array_unref(batch->meter_steps);
+    g_ptr_array_unref(batch->subjects);
+}

@@ -1,0 +1,64 @@
+/* What the collector saw in one window, as attribution takes it. */
+#pragma once
+
+#include "model/window.h"
+
+/* A process, as far as attribution needs to know it. */
+struct subject {
+    int64_t process;      /* its row */
+    struct subject *pool; /* if set, it counts as that one */
+    int64_t sampled_ns;   /* what its clock samples in this window stand for */
+    /* What the kernel charged it beyond its samples, or less. Attribution takes what it can use,
+     * and leaves the rest for a later window. */
+    int64_t correction_ns;
+    int64_t alive_ns; /* in this window */
+    bool is_ended;
+    double scale; /* attribution's own */
+};
+
+struct sample {
+    struct subject *subject;
+    struct phase_path *path; /* lasts as long as the batch */
+    struct mapping *mapping; /* a reference, which attribution takes; or NULL */
+    uint64_t address;
+    int64_t weight; /* nanoseconds or events */
+    uint32_t tid;
+    uint16_t cpu;
+    uint8_t event;
+    bool is_unplaced; /* its thread has phases, but which one it was in is not on record */
+};
+
+/* Events that were counted and that no sample stands for. */
+struct remainder {
+    struct subject *subject;
+    uint32_t event;
+    int64_t amount;
+};
+
+/* What a meter counted since its last usable reading. */
+struct meter_step {
+    const char *domain; /* interned */
+    bool in_total;
+    int64_t span_ns, energy_uj;
+};
+
+struct batch {
+    struct window *window; /* still without usage, code and energy */
+    GArray *samples, *remainders, *meter_steps;
+    GPtrArray *subjects; /* every one that the above refer to, or that has a correction */
+    int64_t period_ns;   /* of the clock samples */
+    unsigned cpus;
+    bool samples_kernel;
+    /* The CPU time of the whole node, where not all of it is sampled; otherwise 0. */
+    int64_t node_busy_ns;
+};
+
+void batch_init(struct batch *batch);
+/* Empties it, for the next window. */
+void batch_reset(struct batch *batch);
+void batch_clear(struct batch *batch);
+
+static inline struct subject *subject_counted_as(struct subject *subject)
+{
+    return subject->pool ? subject->pool : subject;
+}

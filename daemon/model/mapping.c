@@ -1,0 +1,39 @@
+#include "model/mapping.h"
+
+#include <string.h>
+
+struct mapping *mapping_new(const struct mapping_facts *facts, int64_t seen_ns)
+{
+    static gsize last_serial;
+    size_t path_bytes = strlen(facts->path) + 1;
+    struct mapping *mapping = g_malloc(sizeof *mapping + path_bytes);
+
+    *mapping = (struct mapping){
+        .references = 1,
+        .serial = g_atomic_pointer_add(&last_serial, 1) + 1,
+        .start = facts->start,
+        .end = facts->end,
+        .offset_bytes = facts->offset_bytes,
+        .device = facts->device,
+        .inode = facts->inode,
+        .seen_ns = seen_ns,
+    };
+    memcpy(mapping->path, facts->path, path_bytes);
+    return mapping;
+}
+
+struct mapping *mapping_ref(struct mapping *mapping)
+{
+    if (mapping)
+        g_atomic_int_inc(&mapping->references);
+    return mapping;
+}
+
+void mapping_unref(struct mapping *mapping)
+{
+    if (!mapping || !g_atomic_int_dec_and_test(&mapping->references))
+        return;
+    if (mapping->release_binding)
+        mapping->release_binding(mapping->binding);
+    g_free(mapping);
+}

@@ -1,0 +1,27 @@
+/* Executable memory of a process. Samples keep it alive after the process has dropped it. */
+#pragma once
+
+#include <glib.h>
+
+#include "model/process_facts.h"
+
+#define MAPPING_KERNEL "[kernel]"
+#define MAPPING_VDSO "[vdso]"
+
+struct mapping {
+    int references;
+    uint64_t serial; /* never reused, unlike its address */
+    uint64_t start, end, offset_bytes;
+    uint64_t device, inode;
+    int64_t seen_ns; /* since the Unix epoch; it was made no later than this */
+    bool is_sampled; /* the collector's own */
+    /* What the symbols stage found for it, set once. */
+    void *binding;
+    GDestroyNotify release_binding;
+    char path[];
+};
+
+struct mapping *mapping_new(const struct mapping_facts *facts, int64_t seen_ns);
+/* Both accept NULL. */
+struct mapping *mapping_ref(struct mapping *mapping);
+void mapping_unref(struct mapping *mapping);

@@ -1,0 +1,120 @@
+/* One closed second, as the rows that the store keeps. schema/ explains their fields. */
+#pragma once
+
+#include "model/loss.h"
+#include "model/mapping.h"
+#include "model/phase.h"
+
+#define EVENT_CPU_CLOCK 0
+#define CPU_NONE (-1)
+
+/* In these rows an empty string, and an id, pid or time of 0, is stored as NULL. */
+struct job_row {
+    int64_t id;
+    enum job_kind kind;
+    int32_t attempt;
+    uint32_t uid;
+    int64_t start_ns, end_ns;
+    char name[288], account[64], alias[64];
+};
+
+struct process_row {
+    int64_t id, job;
+    uint32_t pid, uid;
+    int32_t rank;
+    bool is_private;
+    int64_t start_ns, end_ns;
+    uint64_t start_ticks;
+    char app[PROCESS_NAME_BYTES], job_step[32];
+};
+
+struct series_key {
+    int64_t process;
+    struct phase_path *path; /* the row holds a reference */
+    uint32_t tid;
+};
+
+struct usage_row {
+    struct series_key series;
+    uint32_t event; /* an index into the window's events */
+    int32_t cpu;
+    int64_t samples, amount, energy_uj, idle_uj;
+};
+
+/* Usage at one place in the code. Attribution makes one for each sample; the symbols stage names
+ * them, and sums them by function. */
+struct code_row {
+    struct usage_row usage;
+    int64_t time_s;
+    struct mapping *mapping; /* a reference, or NULL if it is not known */
+    uint64_t address;
+    /* The mapping keeps both strings alive. */
+    const char *build_id, *function;
+    uint32_t owner;
+    int64_t function_offset_bytes; /* or -1 */
+};
+
+struct phase_row {
+    int64_t process;
+    struct phase_total total; /* holds a reference to its path */
+};
+
+struct cursor_row {
+    int64_t process;
+    struct phase_cursor cursor;
+};
+
+/* The strings in the next three last as long as the program. */
+struct event_row {
+    const char *name;
+    int64_t enabled_ns, running_ns;
+};
+
+struct energy_row {
+    const char *domain;
+    bool in_total;
+    int64_t span_ns, unfitted_ns, attributed_uj, idle_uj, other_uj;
+};
+
+struct source_row {
+    const char *name, *detail;
+    bool is_active;
+};
+
+struct loss_row {
+    int64_t process; /* 0 for the node */
+    enum loss_kind kind;
+    int64_t count;
+};
+
+struct window {
+    int64_t time_s, span_ns;
+    /* Only those that are new or have changed. */
+    GArray *sources, *jobs, *processes, *cursors;
+    GArray *events, *usage, *code, *phases, *energy, *losses;
+};
+
+struct window *window_new(void);
+void window_free(struct window *window);
+
+void window_add_loss(struct window *window, int64_t process, enum loss_kind kind, int64_t count);
+
+/* Frees a window that cannot be stored. The jobs and processes that later rows will refer to move
+ * to `kept`, which also counts the loss. */
+void window_give_up(struct window *window, struct window *kept);
+
+/* For tables whose keys are rows. */
+guint usage_row_hash(gconstpointer row);
+gboolean usage_row_equal(gconstpointer a, gconstpointer b);
+void usage_row_add(struct usage_row *sum, const struct usage_row *part);
+
+/* Drops the references that a struct code_row holds. */
+void code_row_clear(void *row);
+
+/* What a store knew to be running when its last collector stopped. */
+struct resumption {
+    int64_t last_job, last_process; /* the highest ids in use */
+    GArray *jobs, *processes, *cursors;
+};
+
+void resumption_clear(struct resumption *resumption);
