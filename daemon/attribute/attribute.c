@@ -1,0 +1,83 @@
+#include "attribute/attribute.h"
+
+#include "attribute/cpu_time.h"
+#include "attribute/energy.h"
+#include "attribute/fallback.h"
+#include "model/each.h"
+
+struct attribution {
+    GHashTable *idle_fits;
+};
+
+struct attribution *attribution_new(void)
+{
+    struct attribution *attribution = g_new0(struct attribution, 1);
+
+    attribution->idle_fits = energy_fits_new();
+    return attribution;
+}
+
+void attribution_free(struct attribution *attribution)
+{
+    g_hash_table_unref(attribution->idle_fits);
+    g_free(attribution);
+}
+
+static void add_code_rows(struct batch *batch)
+{
+    struct window *window = batch->window;
+    struct code_row *row;
+
+    g_array_set_size(window->code, batch->samples->len + batch->remainders->len);
+    row = (void *)window->code->data;
+    EACH (struct sample, sample, batch->samples) {
+        *row++ = (struct code_row){
+            .usage = { .series = { subject_counted_as(sample->subject)->process,
+                                   phase_path_ref(sample->path),
+                                   sample->subject->pool ? 0 : sample->tid },
+                       .event = sample->event,
+                       .cpu = sample->cpu,
+                       .samples = 1,
+                       .amount = sample->weight },
+            .time_s = window->time_s,
+            .mapping = g_steal_pointer(&sample->mapping),
+            .address = sample->address,
+        };
+    }
+    EACH (struct remainder, remainder, batch->remainders) {
+        *row++ = (struct code_row){
+            .usage = { .series = { subject_counted_as(remainder->subject)->process },
+                       .event = remainder->event,
+                       .cpu = CPU_NONE,
+                       .amount = remainder->amount },
+            .time_s = window->time_s,
+        };
+    }
+}
+
+static void add_usage_rows(struct window *window)
+{
+    g_autoptr(GHashTable) places = g_hash_table_new(usage_row_hash, usage_row_equal);
+
+    EACH (struct code_row, row, window->code) {
+        guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, &row->usage));
+
+        if (place) {
+            usage_row_add(&g_array_index(window->usage, struct usage_row, place - 1), &row->usage);
+            continue;
+        }
+        phase_path_ref(row->usage.series.path);
+        g_array_append_val(window->usage, row->usage);
+        g_hash_table_insert(places, &row->usage, GUINT_TO_POINTER(window->usage->len));
+    }
+}
+
+struct window *attribution_close(struct attribution *attribution, struct batch *batch)
+{
+    fallback_place_samples(batch);
+    cpu_time_reconcile(batch);
+    add_code_rows(batch);
+    energy_split(attribution->idle_fits, batch);
+    add_usage_rows(batch->window);
+    return g_steal_pointer(&batch->window);
+}
