@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "layout.h"
 #include "opener/launch.h"
 #include "opener/operations.h"
 #include "opener/proc_dir.h"
@@ -87,6 +88,13 @@ struct mapped {
     uint64_t agent_start, agent_end;
 };
 
+/* A collector maps other programs' memory too, but the header only by itself. */
+static bool is_own_agent_memory(const struct mapping_facts *mapping)
+{
+    return !mapping->offset_bytes && mapping->end - mapping->start > LAYOUT_HEADER_BYTES &&
+           launch_is_agent_memory(mapping->path);
+}
+
 static bool note_mapping(const struct proc_mapping *mapping, void *data)
 {
     const char *path = mapping->facts.path;
@@ -95,7 +103,7 @@ static bool note_mapping(const struct proc_mapping *mapping, void *data)
     if (mapping->is_executable) {
         mapped->has_runtime = mapped->has_runtime || launch_is_runtime(path);
         mapped->links_agent |= launch_is_agent_library(path);
-    } else if (!mapped->agent_end && launch_is_agent_memory(path)) {
+    } else if (!mapped->agent_end && is_own_agent_memory(&mapping->facts)) {
         mapped->has_runtime = true;
         mapped->agent_start = mapping->facts.start;
         mapped->agent_end = mapping->facts.end;
