@@ -1,0 +1,120 @@
+#include "collect/address_space.h"
+
+#include "model/each.h"
+
+/* The kernel reports no unmapping, so a program that keeps making code could grow it for ever. */
+#define PIECES_MAX 16384
+
+/* What is still visible of a mapping. */
+struct piece {
+    uint64_t start, end;
+    struct mapping *mapping;
+};
+
+struct address_space {
+    unsigned references;
+    GArray *pieces; /* in order, and apart */
+};
+
+struct address_space *address_space_ref(struct address_space *space)
+{
+    if (space)
+        space->references++;
+    return space;
+}
+
+void address_space_unref(struct address_space *space)
+{
+    if (!space || --space->references)
+        return;
+    g_array_unref(space->pieces);
+    g_free(space);
+}
+
+static void piece_clear(void *piece)
+{
+    mapping_unref(((struct piece *)piece)->mapping);
+}
+
+static struct address_space *unshared(struct address_space *space)
+{
+    if (space && space->references == 1)
+        return space;
+    struct address_space *copy = g_new(struct address_space, 1);
+
+    copy->references = 1;
+    copy->pieces = g_array_sized_new(FALSE, FALSE, sizeof(struct piece), 8);
+    g_array_set_clear_func(copy->pieces, piece_clear);
+    if (space) {
+        g_array_append_vals(copy->pieces, space->pieces->data, space->pieces->len);
+        EACH (struct piece, piece, copy->pieces)
+            mapping_ref(piece->mapping);
+        address_space_unref(space);
+    }
+    return copy;
+}
+
+static struct piece *piece_at(const GArray *pieces, guint index)
+{
+    return &g_array_index(pieces, struct piece, index);
+}
+
+static guint first_ending_after(const GArray *pieces, uint64_t address)
+{
+    guint low = 0, high = pieces->len;
+
+    while (low < high) {
+        guint middle = (low + high) / 2;
+
+        if (piece_at(pieces, middle)->end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* Makes address the edge of a piece, if it lies inside one. Returns the first piece from there. */
+static guint cut_at(GArray *pieces, uint64_t address)
+{
+    guint index = first_ending_after(pieces, address);
+
+    if (index == pieces->len || piece_at(pieces, index)->start >= address)
+        return index;
+    struct piece rest = *piece_at(pieces, index);
+
+    rest.start = piece_at(pieces, index)->end = address;
+    mapping_ref(rest.mapping);
+    g_array_insert_val(pieces, index + 1, rest);
+    return index + 1;
+}
+
+void address_space_add(struct address_space **space, struct mapping *mapping)
+{
+    *space = unshared(*space);
+    GArray *pieces = (*space)->pieces;
+    bool has_room = pieces->len < PIECES_MAX;
+    struct piece piece = { mapping->start, mapping->end, mapping };
+    guint first = has_room ? cut_at(pieces, piece.start) : first_ending_after(pieces, piece.start);
+    guint last = has_room ? cut_at(pieces, piece.end) : first;
+
+    while (last < pieces->len && piece_at(pieces, last)->start < piece.end)
+        last++;
+    if (last > first)
+        g_array_remove_range(pieces, first, last - first);
+    if (has_room || last > first)
+        g_array_insert_val(pieces, first, piece);
+    else
+        mapping_unref(mapping);
+}
+
+struct mapping *address_space_find(const struct address_space *space, uint64_t address)
+{
+    if (!space)
+        return NULL;
+    guint index = first_ending_after(space->pieces, address);
+
+    if (index == space->pieces->len || piece_at(space->pieces, index)->start > address)
+        return NULL;
+    return piece_at(space->pieces, index)->mapping;
+}

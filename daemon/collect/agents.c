@@ -1,0 +1,278 @@
+#include "collect/agents.h"
+
+#include "model/each.h"
+#include "opener/opener.h"
+
+/* A program can hold several copies of the library, such as a static one and a plugin's. */
+#define COPIES_MAX 4
+/* Each is a mapping, and a process may have 65,530. */
+#define AGENTS_MAX 32768
+#define AGENTS_PER_USER_MAX 8192
+
+struct attachment {
+    struct process *process;
+    guint place; /* in `attached` */
+    uint32_t uid;
+    struct agent_reader *readers[COPIES_MAX];
+    unsigned count;
+    /* Thread ids to and from the process's own, if those differ from ours. */
+    GHashTable *inner_tids, *outer_tids;
+};
+
+struct agents {
+    struct roster *roster;
+    struct batch *batch;
+    GArray *earlier_cursors;
+    GPtrArray *attached, *detached;
+    GHashTable *per_user;
+    struct agent_reading reading;
+};
+
+static void attachment_free(void *data)
+{
+    struct attachment *attachment = data;
+
+    for (unsigned i = 0; i < attachment->count; i++)
+        agent_reader_free(attachment->readers[i]);
+    g_clear_pointer(&attachment->inner_tids, g_hash_table_unref);
+    g_clear_pointer(&attachment->outer_tids, g_hash_table_unref);
+    process_unref(attachment->process);
+    g_free(attachment);
+}
+
+struct agents *agents_new(struct roster *roster, struct batch *batch, GArray *cursors)
+{
+    struct agents *agents = g_new(struct agents, 1);
+
+    *agents = (struct agents){
+        roster,
+        batch,
+        g_array_ref(cursors),
+        g_ptr_array_new(),
+        g_ptr_array_new_with_free_func(attachment_free),
+        g_hash_table_new(NULL, NULL),
+        { g_array_new(FALSE, FALSE, sizeof(struct phase_total)),
+          g_array_new(FALSE, FALSE, sizeof(struct phase_cursor)) },
+    };
+    return agents;
+}
+
+void agents_free(struct agents *agents)
+{
+    EACH_POINTER (struct attachment, attachment, agents->attached)
+        attachment_free(attachment);
+    g_ptr_array_unref(agents->attached);
+    g_ptr_array_unref(agents->detached);
+    g_array_unref(agents->earlier_cursors);
+    g_hash_table_unref(agents->per_user);
+    g_array_unref(agents->reading.totals);
+    g_array_unref(agents->reading.cursors);
+    g_free(agents);
+}
+
+static uint32_t look_up(GHashTable *table, uint32_t key)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(table, GUINT_TO_POINTER(key)));
+}
+
+static void put(GHashTable *table, uint32_t key, uint32_t value)
+{
+    g_hash_table_insert(table, GUINT_TO_POINTER(key), GUINT_TO_POINTER(value));
+}
+
+static void resume(struct agents *agents, int64_t process, struct agent_reader *reader)
+{
+    const struct cursor_row *rows = (void *)agents->earlier_cursors->data;
+    guint low = 0, high = agents->earlier_cursors->len;
+    g_autoptr(GArray) cursors = g_array_new(FALSE, FALSE, sizeof(struct phase_cursor));
+
+    while (low < high) {
+        guint middle = (low + high) / 2;
+
+        if (rows[middle].process >= process)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    for (; low < agents->earlier_cursors->len && rows[low].process == process; low++)
+        g_array_append_val(cursors, rows[low].cursor);
+    if (cursors->len)
+        agent_reader_resume(reader, (void *)cursors->data, cursors->len);
+}
+
+static void unplace_samples(struct agents *agents, struct process *process)
+{
+    if (!process->has_samples)
+        return;
+    EACH (struct sample, sample, agents->batch->samples)
+        sample->is_unplaced |= sample->subject == &process->subject && !sample->path;
+}
+
+static bool has_reader(const struct attachment *attachment, uint64_t id)
+{
+    for (unsigned i = 0; attachment && i < attachment->count; i++) {
+        if (agent_reader_id(attachment->readers[i]) == id)
+            return true;
+    }
+    return false;
+}
+
+static bool has_room(struct agents *agents, const struct attachment *attachment, uint32_t uid)
+{
+    if (attachment)
+        return attachment->count < COPIES_MAX;
+    return agents->attached->len + agents->detached->len < AGENTS_MAX &&
+           look_up(agents->per_user, uid) < AGENTS_PER_USER_MAX;
+}
+
+static void expect_other_tids(struct attachment *attachment)
+{
+    attachment->inner_tids = g_hash_table_new(NULL, NULL);
+    attachment->outer_tids = g_hash_table_new(NULL, NULL);
+}
+
+void agents_attach(struct agents *agents, struct process *process, struct agent_reader *reader,
+                   uint32_t uid, bool is_late)
+{
+    struct attachment *attachment = process->agent;
+    int64_t id = roster_list(agents->roster, process);
+
+    if (reader && has_reader(attachment, agent_reader_id(reader))) {
+        agent_reader_free(reader);
+        return;
+    }
+    if (!reader || !has_room(agents, attachment, uid)) {
+        window_add_loss(agents->batch->window, id, LOSS_AGENT_UNREADABLE, 1);
+        g_clear_pointer(&reader, agent_reader_free);
+        return;
+    }
+    if (!attachment) {
+        attachment = process->agent = g_new(struct attachment, 1);
+        *attachment = (struct attachment){ process_ref(process), agents->attached->len, uid };
+        g_ptr_array_add(agents->attached, attachment);
+        put(agents->per_user, uid, look_up(agents->per_user, uid) + 1);
+        if (process->facts && process->facts->is_namespaced)
+            expect_other_tids(attachment);
+    }
+    attachment->readers[attachment->count++] = reader;
+    resume(agents, id, reader);
+    if (is_late)
+        unplace_samples(agents, process);
+}
+
+void agents_learn_threads(struct agents *agents, struct process *process, const GArray *threads)
+{
+    struct attachment *attachment = process->agent;
+
+    if (!attachment)
+        return;
+    if (!attachment->inner_tids) {
+        expect_other_tids(attachment);
+        unplace_samples(agents, process);
+    }
+    /* Threads that have exited stay known for their last totals, but not for ever. */
+    if (g_hash_table_size(attachment->inner_tids) > 2 * threads->len + 4096) {
+        g_hash_table_remove_all(attachment->inner_tids);
+        g_hash_table_remove_all(attachment->outer_tids);
+    }
+    EACH (struct thread_ids, ids, threads) {
+        put(attachment->inner_tids, ids->tid, ids->inner_tid);
+        put(attachment->outer_tids, ids->inner_tid, ids->tid);
+    }
+}
+
+/* Gives 0 for a thread that is not known. */
+static uint32_t translate(GHashTable *tids, uint32_t tid)
+{
+    return tids ? look_up(tids, tid) : tid;
+}
+
+void agents_place(struct process *process, uint64_t time_ns, struct sample *sample)
+{
+    const struct attachment *attachment = process->agent;
+
+    if (!attachment)
+        return;
+    uint32_t tid = translate(attachment->inner_tids, sample->tid);
+
+    sample->is_unplaced = !tid;
+    for (unsigned i = 0; i < attachment->count && !sample->path && !sample->is_unplaced; i++)
+        sample->is_unplaced =
+            !agent_reader_place(attachment->readers[i], tid, time_ns, &sample->path);
+}
+
+void agents_thread_exited(struct process *process, uint32_t tid, uint64_t time_ns)
+{
+    const struct attachment *attachment = process->agent;
+
+    tid = attachment ? translate(attachment->inner_tids, tid) : 0;
+    for (unsigned i = 0; tid && i < attachment->count; i++)
+        agent_reader_thread_exited(attachment->readers[i], tid, time_ns);
+}
+
+static void read_totals(struct agents *agents, struct attachment *attachment, uint64_t ended_ns)
+{
+    struct agent_reading *reading = &agents->reading;
+    struct window *window = agents->batch->window;
+    int64_t process = attachment->process->row.id;
+
+    for (unsigned i = 0; i < attachment->count; i++)
+        agent_reader_read(attachment->readers[i], ended_ns, reading);
+    EACH (struct phase_total, total, reading->totals) {
+        total->tid = translate(attachment->outer_tids, total->tid);
+        phase_path_ref(total->path);
+        g_array_append_val(window->phases, ((struct phase_row){ process, *total }));
+    }
+    EACH (struct phase_cursor, cursor, reading->cursors) {
+        if (!ended_ns)
+            g_array_append_val(window->cursors, ((struct cursor_row){ process, *cursor }));
+    }
+    for (int kind = 0; kind < LOSS_KINDS; kind++)
+        window_add_loss(window, process, kind, reading->losses[kind]);
+    *reading = (struct agent_reading){ g_array_set_size(reading->totals, 0),
+                                       g_array_set_size(reading->cursors, 0) };
+}
+
+void agents_detach(struct agents *agents, struct process *process, uint64_t ended_ns)
+{
+    struct attachment *attachment = g_steal_pointer(&process->agent);
+
+    if (!attachment)
+        return;
+    read_totals(agents, attachment, ended_ns);
+    ((struct attachment *)agents->attached->pdata[agents->attached->len - 1])->place =
+        attachment->place;
+    g_ptr_array_remove_index_fast(agents->attached, attachment->place);
+    g_ptr_array_add(agents->detached, attachment);
+    put(agents->per_user, attachment->uid, look_up(agents->per_user, attachment->uid) - 1);
+}
+
+unsigned agents_count(const struct agents *agents)
+{
+    return agents->attached->len;
+}
+
+uint64_t agents_take_reach_ns(struct agents *agents)
+{
+    uint64_t least_ns = UINT64_MAX;
+
+    EACH_POINTER (struct attachment, attachment, agents->attached) {
+        for (unsigned i = 0; i < attachment->count; i++) {
+            uint64_t reach_ns = agent_reader_take_reach_ns(attachment->readers[i]);
+
+            least_ns = MIN(least_ns, reach_ns);
+        }
+    }
+    return least_ns;
+}
+
+void agents_close_window(struct agents *agents)
+{
+    EACH_POINTER (struct attachment, attachment, agents->attached)
+        read_totals(agents, attachment, 0);
+}
+
+void agents_next_window(struct agents *agents)
+{
+    g_ptr_array_set_size(agents->detached, 0);
+}

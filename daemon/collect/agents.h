@@ -1,0 +1,34 @@
+/* The agents that are attached to processes: places their samples, and reads their totals. */
+#pragma once
+
+#include "collect/agent_reader.h"
+#include "collect/roster.h"
+
+struct agents;
+
+/* What they report goes into the batch. cursors holds struct cursor_row from before a restart, in
+ * order of process. */
+struct agents *agents_new(struct roster *roster, struct batch *batch, GArray *cursors);
+void agents_free(struct agents *agents);
+
+/* Takes over the reader; NULL counts as a loss. is_late means that the agent was found, rather
+ * than reported itself, so that the process's samples so far were not placed. */
+void agents_attach(struct agents *agents, struct process *process, struct agent_reader *reader,
+                   uint32_t uid, bool is_late);
+
+/* For a process in another pid namespace: takes struct thread_ids. */
+void agents_learn_threads(struct agents *agents, struct process *process, const GArray *threads);
+
+/* These three do nothing for a process without an agent. */
+void agents_place(struct process *process, uint64_t time_ns, struct sample *sample);
+void agents_thread_exited(struct process *process, uint32_t tid, uint64_t time_ns);
+void agents_detach(struct agents *agents, struct process *process, uint64_t ended_ns);
+
+unsigned agents_count(const struct agents *agents);
+
+/* How far back the fastest ring that was searched since the last call reaches. */
+uint64_t agents_take_reach_ns(struct agents *agents);
+
+void agents_close_window(struct agents *agents);
+/* Unmaps the detached ones, once the batch that points at their paths has been attributed. */
+void agents_next_window(struct agents *agents);

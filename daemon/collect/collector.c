@@ -1,0 +1,377 @@
+#include "collect/collector.h"
+
+#include <sys/epoll.h>
+
+#include "collect/census.h"
+#include "collect/clocks.h"
+#include "collect/meters.h"
+#include "collect/sampler.h"
+#include "collect/watch.h"
+#include "model/each.h"
+
+/* How long to sleep between passes over the rings. A process must be probed while it lives, and
+ * an agent's ring be searched before it is overwritten. */
+#define PAUSE_QUIET_NS (100 * NS_PER_MS)
+#define PAUSE_BUSY_NS (20 * NS_PER_MS)
+#define PAUSE_LEAST_NS (2 * NS_PER_MS)
+#define BUSY_FOR_NS (300 * NS_PER_MS)
+/* A record gets its time just before it is written, so the newest may not be there yet. */
+#define SETTLE_NS (100 * NS_PER_US)
+#define PROBE_THREADS_MAX 4
+
+enum waker {
+    WAKER_RING,
+    WAKER_AGENT,
+    WAKER_CALLER
+};
+
+/* A probe or a hello, which waits until the records before it have been taken. */
+struct arrival {
+    uint64_t time_ns;
+    struct probe *probe;
+    struct agent_hello hello;
+};
+
+struct collector {
+    struct collector_setup setup;
+    int epoll_fd;
+    int64_t tick_ns;
+    GArray *sources;
+    struct sampler *sampler;
+    struct meters *meters;
+    struct agent_clock *agent_clock;
+    struct agent_intake *intake;
+    struct errands *probers;
+    GAsyncQueue *probed;
+    GArray *hellos, *arrivals; /* the latest arrival first */
+    struct tasks tasks;
+    struct batch batch;
+    uint64_t drained_ns, window_ns, reach_ns;
+    int64_t time_s;
+    bool agents_wake;
+};
+
+static bool is_tree(const struct collector *collector)
+{
+    return collector->setup.tree_pid >= 0;
+}
+
+static void run_probe(struct opener *opener, void *probe, void *probed)
+{
+    probe_run(probe, opener);
+    g_async_queue_push(probed, probe);
+}
+
+static int later_first(const void *a, const void *b)
+{
+    uint64_t x = ((const struct arrival *)a)->time_ns, y = ((const struct arrival *)b)->time_ns;
+
+    return (x < y) - (x > y);
+}
+
+static void gather_arrivals(struct collector *collector, uint64_t now_ns)
+{
+    struct probe *probe;
+
+    while ((probe = g_async_queue_try_pop(collector->probed)))
+        g_array_append_val(collector->arrivals, ((struct arrival){ probe->ended_ns, probe }));
+    agent_intake_take(collector->intake, now_ns, collector->hellos);
+    now_ns = clock_raw_ns();
+    EACH (struct agent_hello, hello, collector->hellos) {
+        uint64_t made_ns = hello->reader ? agent_reader_created_ns(hello->reader) : now_ns;
+        struct arrival arrival = { CLAMP(made_ns, collector->drained_ns, now_ns), NULL, *hello };
+
+        g_array_append_val(collector->arrivals, arrival);
+    }
+    g_array_set_size(collector->hellos, 0);
+    g_array_sort(collector->arrivals, later_first);
+}
+
+static void take_arrival(struct collector *collector, const struct arrival *arrival)
+{
+    struct probe *probe = arrival->probe;
+
+    if (probe) {
+        tasks_take_probe(&collector->tasks, probe,
+                         probe->agent_fd < 0
+                             ? NULL
+                             : agent_reader_new(probe->agent_fd, collector->agent_clock, NULL));
+        probe_free(probe);
+    } else if (!is_tree(collector) || tasks_find(&collector->tasks, arrival->hello.pid)) {
+        tasks_take_hello(&collector->tasks, &arrival->hello, arrival->time_ns);
+    } else if (arrival->hello.reader) {
+        agent_reader_free(arrival->hello.reader);
+    }
+}
+
+static void take_arrivals(struct collector *collector, uint64_t until_ns)
+{
+    GArray *arrivals = collector->arrivals;
+
+    while (arrivals->len) {
+        const struct arrival *next = &g_array_index(arrivals, struct arrival, arrivals->len - 1);
+
+        if (next->time_ns > until_ns)
+            return;
+        take_arrival(collector, next);
+        g_array_set_size(arrivals, arrivals->len - 1);
+    }
+}
+
+static void take_sample(void *data, const struct record *record, struct sample *sample)
+{
+    struct collector *collector = data;
+
+    take_arrivals(collector, record->time_ns);
+    tasks_take_sample(&collector->tasks, record, sample);
+}
+
+static void take_record(void *data, const struct record *record)
+{
+    struct collector *collector = data;
+    struct tasks *tasks = &collector->tasks;
+
+    take_arrivals(collector, record->time_ns);
+    tasks_take_record(tasks, record);
+    /* The command itself is never too brief to list. */
+    if (record->kind == RECORD_EXEC && (int32_t)record->pid == collector->setup.tree_pid)
+        roster_list(tasks->roster, tasks_find(tasks, record->pid)->process);
+}
+
+static void read_time(struct collector *collector)
+{
+    collector->tasks.epoch_offset_ns = clock_read_ns(CLOCK_REALTIME) - clock_raw_ns();
+}
+
+static int64_t drained_epoch_ns(const struct collector *collector)
+{
+    return collector->drained_ns + collector->tasks.epoch_offset_ns;
+}
+
+static void drain(struct collector *collector, uint64_t until_ns)
+{
+    const struct sampled_event *clock = (void *)sampler_events(collector->sampler)->data;
+
+    read_time(collector);
+    agent_clock_update(collector->agent_clock);
+    gather_arrivals(collector, until_ns);
+    collector->tasks.recent_ns = until_ns - clock->period.events;
+    sampler_drain(collector->sampler, until_ns,
+                  &(struct sampler_sink){ take_sample, take_record, collector });
+    take_arrivals(collector, until_ns);
+    collector->drained_ns = until_ns;
+}
+
+static void fill_batch(struct collector *collector, bool is_last)
+{
+    struct tasks *tasks = &collector->tasks;
+    struct batch *batch = &collector->batch;
+
+    batch->window->time_s = collector->time_s;
+    batch->window->span_ns = collector->drained_ns - collector->window_ns;
+    agents_close_window(tasks->agents);
+    sampler_close_window(collector->sampler, batch);
+    if (collector->meters)
+        meters_close_window(collector->meters, batch, is_last);
+}
+
+static void hand_over_batch(struct collector *collector)
+{
+    struct tasks *tasks = &collector->tasks;
+
+    roster_close_window(tasks->roster, &collector->batch, drained_epoch_ns(collector));
+    collector->setup.closed(collector->setup.data, &collector->batch);
+    batch_reset(&collector->batch);
+    roster_next_window(tasks->roster);
+    agents_next_window(tasks->agents);
+    tasks_sweep(tasks, collector->window_ns);
+    if (tasks->has_lost)
+        watch_everything_again(tasks);
+    tasks->has_lost = false;
+    collector->window_ns = collector->drained_ns;
+    collector->time_s = drained_epoch_ns(collector) / NS_PER_S;
+    collector->reach_ns *= collector->reach_ns < NS_PER_S ? 2 : 1;
+}
+
+static void pass(struct collector *collector)
+{
+    drain(collector, MAX(clock_raw_ns() - SETTLE_NS, collector->drained_ns));
+    bool closes = drained_epoch_ns(collector) / NS_PER_S != collector->time_s;
+    uint64_t reach_ns = agents_take_reach_ns(collector->tasks.agents);
+
+    collector->reach_ns = MIN(collector->reach_ns, reach_ns);
+    watch_cpu_clocks(&collector->tasks, collector->tick_ns, collector->drained_ns,
+                     closes ? collector->window_ns : UINT64_MAX);
+    watch_probe(&collector->tasks, collector->probers, collector->drained_ns);
+    if (closes) {
+        fill_batch(collector, false);
+        hand_over_batch(collector);
+    }
+}
+
+static void watch_fd(struct collector *collector, int operation, int fd, enum waker waker)
+{
+    struct epoll_event event = { EPOLLIN | (waker == WAKER_AGENT ? EPOLLONESHOT : 0),
+                                 { .u32 = waker } };
+
+    epoll_ctl(collector->epoll_fd, operation, fd, &event);
+}
+
+static int choose_pause_ms(struct collector *collector)
+{
+    int64_t to_edge_ns =
+        NS_PER_S - (clock_read_ns(CLOCK_REALTIME) - SETTLE_NS) % NS_PER_S + 10 * NS_PER_US;
+    int64_t pause_ns = PAUSE_QUIET_NS;
+
+    if (agents_count(collector->tasks.agents) || collector->arrivals->len ||
+        collector->drained_ns < collector->tasks.busy_ns + BUSY_FOR_NS) {
+        pause_ns = CLAMP(collector->reach_ns / 4, PAUSE_LEAST_NS, PAUSE_BUSY_NS);
+    } else if (!collector->agents_wake) {
+        watch_fd(collector, EPOLL_CTL_MOD, collector->setup.agent_fd, WAKER_AGENT);
+        collector->agents_wake = true;
+    }
+    /* Rather than one more pass just before the edge. */
+    if (to_edge_ns < pause_ns + pause_ns / 4)
+        pause_ns = to_edge_ns;
+    return (pause_ns + NS_PER_MS - 1) / NS_PER_MS;
+}
+
+void collector_run(struct collector *collector)
+{
+    for (;;) {
+        struct epoll_event events[64];
+        int count = epoll_wait(collector->epoll_fd, events, G_N_ELEMENTS(events),
+                               choose_pause_ms(collector));
+
+        for (int i = 0; i < count; i++) {
+            if (events[i].data.u32 == WAKER_CALLER)
+                return;
+            collector->agents_wake &= events[i].data.u32 != WAKER_AGENT;
+        }
+        pass(collector);
+    }
+}
+
+/* Inherited events miss the end of each thread, and so most of a short one. What the kernel
+ * counted beyond the samples goes to the command or, if that had children, to a process of the job
+ * that has neither pid nor name. */
+static void add_tree_remainders(struct collector *collector, struct process *root,
+                                int64_t tree_cpu_ns)
+{
+    const GArray *events = sampler_events(collector->sampler);
+    int64_t missed_ns = tree_cpu_ns - collector->tasks.accounted_cpu_ns;
+    struct process *rest = process_new(0, root, root->row.start_ns);
+    struct process *taker = collector->tasks.has_forked ? rest : root;
+
+    *rest->row.app = '\0';
+    rest->row.end_ns = root->row.end_ns;
+    for (guint i = 0; i < events->len; i++) {
+        const struct sampled_event *event = &g_array_index(events, struct sampled_event, i);
+        struct remainder remainder = { &taker->subject, i,
+                                       i == EVENT_CPU_CLOCK
+                                           ? missed_ns
+                                           : (int64_t)(event->counted - event->sampled) };
+
+        if (remainder.amount <= 0)
+            continue;
+        roster_list(collector->tasks.roster, taker);
+        roster_touch(collector->tasks.roster, taker);
+        g_array_append_val(collector->batch.remainders, remainder);
+    }
+    process_unref(rest);
+}
+
+void collector_finish(struct collector *collector, int64_t root_cpu_ns, int64_t tree_cpu_ns)
+{
+    struct tasks *tasks = &collector->tasks;
+    struct task *root = NULL;
+
+    drain(collector, clock_raw_ns());
+    watch_cpu_clocks(tasks, collector->tick_ns, collector->drained_ns, collector->window_ns);
+    if (tree_cpu_ns >= 0) {
+        GHashTableIter all;
+        struct task *task;
+
+        root = tasks_find_or_add(tasks, collector->setup.tree_pid, collector->drained_ns);
+        watch_take_cpu_ns(tasks, root, root_cpu_ns);
+        /* The profile ends with the command, whatever that has left running. */
+        g_hash_table_iter_init(&all, tasks->by_pid);
+        while (g_hash_table_iter_next(&all, NULL, (void **)&task))
+            tasks_end(tasks, task, collector->drained_ns);
+    }
+    fill_batch(collector, true);
+    if (root)
+        add_tree_remainders(collector, root->process, tree_cpu_ns);
+    hand_over_batch(collector);
+}
+
+struct collector *collector_new(const struct collector_setup *setup, GError **error)
+{
+    struct collector *collector = g_new0(struct collector, 1);
+    struct tasks *tasks = &collector->tasks;
+    const struct resumption *resumption = setup->resumption;
+    struct roster *roster =
+        roster_new(jobs_new(setup->node, setup->tree_pid >= 0, resumption->last_job),
+                   resumption->last_process);
+    GArray *sources = collector->sources = g_array_new(FALSE, FALSE, sizeof(struct source_row));
+
+    collector->setup = *setup;
+    collector->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    collector->tick_ns = watch_tick_ns();
+    collector->agent_clock = agent_clock_new();
+    collector->intake = agent_intake_new(setup->agent_fd, collector->agent_clock);
+    collector->probed = g_async_queue_new();
+    collector->probers =
+        errands_new(setup->opener, PROBE_THREADS_MAX, run_probe, collector->probed);
+    collector->hellos = g_array_new(FALSE, FALSE, sizeof(struct agent_hello));
+    collector->arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
+    collector->reach_ns = NS_PER_S;
+    batch_init(&collector->batch);
+    tasks_init(tasks, roster, agents_new(roster, &collector->batch, resumption->cursors),
+               &collector->batch);
+    tasks->sampled_mapping = setup->sampled_mapping;
+    tasks->data = setup->data;
+    read_time(collector);
+    if (is_tree(collector))
+        census_take_child(tasks, setup->opener, setup->tree_pid);
+    else
+        census_take(tasks, setup->opener, resumption, setup->daemon_pid);
+
+    collector->sampler = sampler_new(
+        setup->opener, (struct event_wish){ setup->rate_hz, setup->counters, setup->tree_pid },
+        collector->epoll_fd, sources, error);
+    if (!collector->sampler)
+        return NULL;
+    collector->window_ns = collector->drained_ns = clock_raw_ns();
+    collector->time_s = drained_epoch_ns(collector) / NS_PER_S;
+    if (is_tree(collector))
+        tasks->busy_ns = collector->drained_ns;
+    else
+        census_add_latecomers(tasks, setup->opener);
+    collector->meters = meters_new(setup->opener, setup->sys_root, is_tree(collector), sources);
+    g_array_append_val(sources,
+                       ((struct source_row){ "agents", "programs linked with -lphasor", true }));
+    g_array_append_vals(collector->batch.window->sources, sources->data, sources->len);
+    watch_fd(collector, EPOLL_CTL_ADD, setup->wake_fd, WAKER_CALLER);
+    watch_fd(collector, EPOLL_CTL_ADD, setup->agent_fd, WAKER_AGENT);
+    collector->agents_wake = true;
+    /* So that agents from before a restart are read again at once. */
+    if (!is_tree(collector))
+        watch_probe(tasks, collector->probers, collector->drained_ns);
+    return collector;
+}
+
+const GArray *collector_events(const struct collector *collector)
+{
+    return sampler_events(collector->sampler);
+}
+
+const GArray *collector_sources(const struct collector *collector)
+{
+    return collector->sources;
+}
+
+unsigned collector_agents(const struct collector *collector)
+{
+    return agents_count(collector->tasks.agents);
+}

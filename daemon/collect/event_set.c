@@ -1,0 +1,141 @@
+#include "collect/event_set.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <unistd.h>
+
+#include "collect/event_names.h"
+#include "collect/refusal.h"
+#include "model/each.h"
+#include "model/error.h"
+#include "model/units.h"
+
+#define DEFAULT_COUNTERS "cycles,instructions,page-faults"
+/* What a busy CPU counts in a second, for a first period. */
+#define BUSY_CYCLES_HZ 3e9
+#define BUSY_OTHER_HZ 1e7
+/* A software event's sample is no interrupt, and costs less than the fault that it is about. */
+#define SOFTWARE_BUDGET_HZ 4000
+#define SOFTWARE_BUDGET_PER_CPU_HZ 100
+#define SOFTWARE_LEAST_PERIOD 17
+
+static bool counts_cycles_or_instructions(const struct event_spec *spec)
+{
+    return spec->type == PERF_TYPE_HARDWARE && (spec->config == PERF_COUNT_HW_CPU_CYCLES ||
+                                                spec->config == PERF_COUNT_HW_INSTRUCTIONS ||
+                                                spec->config == PERF_COUNT_HW_REF_CPU_CYCLES);
+}
+
+static struct period first_period(const struct event_wish *wish, const struct event_spec *spec,
+                                  unsigned hardware_events)
+{
+    /* An event that children inherit keeps its period, so it starts out safe for a busy one. */
+    bool is_fixed = wish->pid >= 0;
+    struct period period = { 0 };
+
+    if (spec->type == PERF_TYPE_SOFTWARE) {
+        period.budget_hz = SOFTWARE_BUDGET_HZ + SOFTWARE_BUDGET_PER_CPU_HZ * wish->cpus;
+        period.events = period_prime(MAX(SOFTWARE_LEAST_PERIOD, is_fixed ? 4 * wish->cpus : 0));
+    } else {
+        /* Together they interrupt no more often than the clock. */
+        double rate_hz = (double)wish->rate_hz / hardware_events;
+        double busy_hz = counts_cycles_or_instructions(spec) ? BUSY_CYCLES_HZ
+                         : is_fixed                          ? 30 * BUSY_OTHER_HZ
+                                                             : BUSY_OTHER_HZ;
+
+        period.budget_hz = rate_hz * wish->cpus;
+        period.events = period_prime(busy_hz / rate_hz);
+    }
+    period.least_events = period.events;
+    return period;
+}
+
+/* Returns why the event cannot be opened, or NULL. */
+static char *try_event(struct opener *opener, const struct event_wish *wish,
+                       const struct sampled_event *event)
+{
+    struct opener_event request = { event->spec, wish->cpu, wish->pid, event->period.events };
+    int fd = opener_open_event(opener, &request);
+
+    if (fd < 0)
+        return refusal_explain(&request, -fd);
+    close(fd);
+    return NULL;
+}
+
+static void add_source(GArray *sources, const char *name, bool is_active, const char *detail)
+{
+    struct source_row row = { name, g_intern_string(detail), is_active };
+
+    g_array_append_val(sources, row);
+}
+
+static bool add_clock(struct opener *opener, const struct event_wish *wish, GArray *events,
+                      GArray *sources, GError **error)
+{
+    struct sampled_event clock = {
+        .spec = { "cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK },
+        .period.events = NS_PER_S / wish->rate_hz,
+    };
+    g_autofree char *kernel_refusal = try_event(opener, wish, &clock);
+    g_autofree char *rate = g_strdup_printf("%u Hz on %u CPUs", wish->rate_hz, wish->cpus);
+
+    if (kernel_refusal) {
+        clock.spec.exclude_kernel = true;
+        g_autofree char *refusal = try_event(opener, wish, &clock);
+
+        if (refusal)
+            return error_set(error, ERROR_DENIED, "cannot sample: %s", refusal);
+    }
+    g_array_append_val(events, clock);
+    add_source(sources, "cpu-clock", true, rate);
+    add_source(sources, "kernel", !kernel_refusal,
+               kernel_refusal ? kernel_refusal : "time in the kernel is sampled too");
+    return true;
+}
+
+static bool add_counters(struct opener *opener, const struct event_wish *wish,
+                         const GArray *counters, GArray *events, GArray *sources, GError **error)
+{
+    bool is_user_only = g_array_index(events, struct sampled_event, 0).spec.exclude_kernel;
+    g_autoptr(GString) names = g_string_new(NULL);
+    g_autofree char *missing = NULL;
+    unsigned hardware_events = 0;
+
+    EACH (struct event_spec, spec, counters)
+        hardware_events += spec->type != PERF_TYPE_SOFTWARE;
+    EACH (struct event_spec, spec, counters) {
+        struct sampled_event event = { *spec, first_period(wish, spec, hardware_events) };
+
+        event.spec.exclude_kernel |= is_user_only && !spec->exclude_user;
+        g_autofree char *refusal = try_event(opener, wish, &event);
+
+        if (refusal && wish->counters)
+            return error_set(error, ERROR_DENIED, "cannot sample %s: %s", spec->name, refusal);
+        if (refusal) {
+            if (!missing)
+                missing = g_steal_pointer(&refusal);
+            continue;
+        }
+        g_array_append_val(events, event);
+        if (spec->type != PERF_TYPE_SOFTWARE)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", spec->name);
+    }
+    add_source(sources, "counters", names->len,
+               names->len ? names->str
+               : missing  ? missing
+                          : "--events names no hardware counter");
+    return true;
+}
+
+GArray *event_set_choose(struct opener *opener, const struct event_wish *wish, GArray *sources,
+                         GError **error)
+{
+    g_autoptr(GArray) events = g_array_new(FALSE, FALSE, sizeof(struct sampled_event));
+    g_autoptr(GArray) defaults = wish->counters ? NULL : event_names_parse(DEFAULT_COUNTERS, NULL);
+
+    if (!add_clock(opener, wish, events, sources, error) ||
+        !add_counters(opener, wish, defaults ? defaults : wish->counters, events, sources, error))
+        return NULL;
+    return g_steal_pointer(&events);
+}

@@ -1,0 +1,27 @@
+/* Decides which events to sample and how often, by trying them on one CPU. */
+#pragma once
+
+#include "collect/period.h"
+#include "model/window.h"
+#include "opener/opener.h"
+
+struct sampled_event {
+    struct event_spec spec;
+    struct period period;
+    /* The period before the last change, for samples that were still in the rings. */
+    uint64_t earlier_period, changed_ns;
+    uint64_t counted, sampled; /* so far: by reading it, and by adding up its samples */
+};
+
+struct event_wish {
+    unsigned rate_hz;
+    const GArray *counters; /* struct event_spec, or NULL for what the node has */
+    int32_t pid;            /* or -1 for every process */
+    int32_t cpu;            /* one to try them on */
+    unsigned cpus;
+};
+
+/* Returns struct sampled_event, the clock first, and appends struct source_row to sources. A
+ * default counter that is refused is left out; the clock or a named one is an error. */
+GArray *event_set_choose(struct opener *opener, const struct event_wish *wish, GArray *sources,
+                         GError **error);

@@ -1,0 +1,30 @@
+/* The perf events and the ring of each CPU. */
+#pragma once
+
+#include "collect/event_set.h"
+#include "collect/ring.h"
+#include "model/batch.h"
+
+struct sampler;
+
+/* Starts sampling; a pid's from its next exec. Rings that fill up wake epoll_fd, with data 0. The
+ * wish's CPUs are filled in here. */
+struct sampler *sampler_new(struct opener *opener, struct event_wish wish, int epoll_fd,
+                            GArray *sources, GError **error);
+
+/* struct sampled_event, the clock first. */
+const GArray *sampler_events(const struct sampler *sampler);
+
+struct sampler_sink {
+    /* The sample has its address, weight, thread, CPU and event. */
+    void (*sample)(void *data, const struct record *record, struct sample *sample);
+    /* Every other record but throttling, which is only counted. */
+    void (*record)(void *data, const struct record *record);
+    void *data;
+};
+
+/* Hands over what happened before until_ns, in time order. */
+void sampler_drain(struct sampler *sampler, uint64_t until_ns, const struct sampler_sink *sink);
+
+/* Adds the window's events and losses, and scales the samples of multiplexed counters. */
+void sampler_close_window(struct sampler *sampler, struct batch *batch);
