@@ -1,0 +1,302 @@
+#include "symbols/binaries.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "collect/errands.h"
+#include "model/units.h"
+#include "symbols/image.h"
+#include "symbols/mapped_file.h"
+
+#define LOADERS_MAX 12
+#define UNUSED_KEPT_NS (300 * NS_PER_S)
+#define UNUSED_KEPT_BYTES ((size_t)32 << 20)
+/* For how long what one process mapped is taken to be what a vanished one did. */
+#define SIGHTING_NS (10 * NS_PER_S)
+
+struct binary {
+    int references;
+    int is_loaded;
+    struct image *image; /* NULL if it could not be read */
+    uint32_t owner;
+    int64_t used_ns;
+};
+
+/* The binary that a device, inode and path stood for when last opened. */
+struct sighting {
+    struct binary *binary;
+    int64_t time_ns, changed_ns;
+};
+
+struct binaries {
+    struct errands *loaders;
+    GMutex lock; /* never held across a wait */
+    GCond finished;
+    unsigned requests;
+    GHashTable *by_identity, *sightings;
+};
+
+struct request {
+    struct mapping *mapping;
+    uint32_t pid;
+    uint64_t address;
+};
+
+/* The binding of a mapping whose file could not be opened. */
+static char not_found;
+
+static struct binary *binary_ref(struct binary *binary)
+{
+    g_atomic_int_inc(&binary->references);
+    return binary;
+}
+
+static void binary_unref(void *data)
+{
+    struct binary *binary = data;
+
+    if (!data || data == &not_found || !g_atomic_int_dec_and_test(&binary->references))
+        return;
+    g_clear_pointer(&binary->image, image_free);
+    g_free(binary);
+}
+
+static void sighting_free(void *sighting)
+{
+    binary_unref(((struct sighting *)sighting)->binary);
+    g_free(sighting);
+}
+
+static char *sighting_key(const struct mapping *mapping)
+{
+    return g_strdup_printf("%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %s", mapping->device,
+                           mapping->inode, mapping->path);
+}
+
+/* Returns a reference if the file was opened since the mapping was made, less slack_ns, and had
+ * not changed in between. */
+static struct binary *find_sighting(struct binaries *binaries, const struct mapping *mapping,
+                                    int64_t slack_ns)
+{
+    g_autofree char *key = sighting_key(mapping);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    const struct sighting *sighting = g_hash_table_lookup(binaries->sightings, key);
+
+    if (!sighting || sighting->time_ns < mapping->seen_ns - slack_ns ||
+        sighting->changed_ns > mapping->seen_ns)
+        return NULL;
+    return binary_ref(sighting->binary);
+}
+
+static void add_sighting(struct binaries *binaries, const struct mapping *mapping,
+                         struct binary *binary, const struct stat *status)
+{
+    struct sighting *sighting = g_new(struct sighting, 1);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+
+    *sighting = (struct sighting){ binary_ref(binary), g_get_real_time() * NS_PER_US,
+                                   status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec };
+    g_hash_table_replace(binaries->sightings, sighting_key(mapping), sighting);
+}
+
+/* Returns a reference. If *is_new, the caller must load it. */
+static struct binary *claim(struct binaries *binaries, const char *identity, uint32_t owner,
+                            bool *is_new)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    struct binary *binary = g_hash_table_lookup(binaries->by_identity, identity);
+
+    *is_new = !binary;
+    if (!binary) {
+        binary = g_new(struct binary, 1);
+        *binary = (struct binary){ .references = 1, .owner = owner };
+        g_hash_table_insert(binaries->by_identity, g_strdup(identity), binary);
+    }
+    binary->used_ns = g_get_real_time() * NS_PER_US;
+    return binary_ref(binary);
+}
+
+static void publish(struct binary *binary, struct image *image)
+{
+    binary->image = image;
+    g_atomic_int_set(&binary->is_loaded, true);
+}
+
+static struct image *load_kernel(struct opener *opener)
+{
+    int fd = opener_open_kernel_symbols(opener);
+    struct image *image = fd < 0 ? NULL : image_load_kernel(fd, NULL);
+
+    if (fd >= 0)
+        close(fd);
+    return image;
+}
+
+static struct binary *bind_file(struct binaries *binaries, struct opener *opener,
+                                const struct request *request)
+{
+    struct binary *binary = find_sighting(binaries, request->mapping, 0);
+    struct stat status;
+    bool is_new;
+    int fd = binary ? -1
+                    : mapped_file_open(opener, request->mapping, request->pid, request->address,
+                                       &status);
+
+    if (fd < 0)
+        return binary;
+    g_autofree char *identity =
+        g_strdup_printf("%ju %ju %jd %jd.%ld %u", (uintmax_t)status.st_dev,
+                        (uintmax_t)status.st_ino, (intmax_t)status.st_size,
+                        (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec, status.st_uid);
+
+    binary = claim(binaries, identity, status.st_uid, &is_new);
+    add_sighting(binaries, request->mapping, binary, &status);
+    if (is_new)
+        publish(binary, image_load_elf(fd, NULL));
+    close(fd);
+    return binary;
+}
+
+static bool is_kernel(const struct mapping *mapping)
+{
+    return !mapping->inode && strcmp(mapping->path, MAPPING_KERNEL) == 0;
+}
+
+static bool has_names(const struct mapping *mapping)
+{
+    /* A 32-bit process has another vDSO than ours. */
+    return mapping->inode || is_kernel(mapping) ||
+           (strcmp(mapping->path, MAPPING_VDSO) == 0 && mapping->start > UINT32_MAX);
+}
+
+static void serve(struct opener *opener, void *errand, void *data)
+{
+    struct binaries *binaries = data;
+    g_autofree struct request *request = errand;
+    struct mapping *mapping = request->mapping;
+    struct binary *binary;
+    bool is_new = false;
+
+    binary = mapping->inode ? bind_file(binaries, opener, request)
+                            : claim(binaries, mapping->path, 0, &is_new);
+    if (is_new)
+        publish(binary, is_kernel(mapping) ? load_kernel(opener) : image_load_vdso(NULL));
+    g_atomic_pointer_set(&mapping->binding, binary ? (void *)binary : &not_found);
+    mapping_unref(mapping);
+
+    g_mutex_lock(&binaries->lock);
+    if (!--binaries->requests)
+        g_cond_broadcast(&binaries->finished);
+    g_mutex_unlock(&binaries->lock);
+}
+
+struct binaries *binaries_new(const struct opener *opener)
+{
+    struct binaries *binaries = g_new0(struct binaries, 1);
+
+    g_mutex_init(&binaries->lock);
+    g_cond_init(&binaries->finished);
+    binaries->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, binary_unref);
+    binaries->sightings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, sighting_free);
+    binaries->loaders = errands_new(opener, LOADERS_MAX, serve, binaries);
+    return binaries;
+}
+
+void binaries_free(struct binaries *binaries)
+{
+    errands_free(binaries->loaders);
+    g_hash_table_unref(binaries->sightings);
+    g_hash_table_unref(binaries->by_identity);
+    g_cond_clear(&binaries->finished);
+    g_mutex_clear(&binaries->lock);
+    g_free(binaries);
+}
+
+void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32_t pid,
+                      uint64_t address)
+{
+    if (!has_names(mapping))
+        return;
+    struct request *request = g_new(struct request, 1);
+
+    *request = (struct request){ mapping_ref(mapping), pid, address };
+    mapping->release_binding = binary_unref;
+    g_mutex_lock(&binaries->lock);
+    binaries->requests++;
+    g_mutex_unlock(&binaries->lock);
+    errands_add(binaries->loaders, request);
+}
+
+bool binaries_name(struct binaries *binaries, struct code_row *row)
+{
+    struct mapping *mapping = row->mapping;
+    struct image_symbol symbol;
+    struct binary *binary;
+
+    row->function_offset_bytes = -1;
+    if (!mapping || !mapping->release_binding)
+        return true;
+    binary = g_atomic_pointer_get(&mapping->binding);
+    /* In a series of short runs of one program, another may have been caught alive. */
+    if ((void *)binary == &not_found) {
+        binary = find_sighting(binaries, mapping, SIGHTING_NS);
+        if (!binary)
+            return true;
+        g_atomic_pointer_set(&mapping->binding, binary);
+    }
+    if (!binary || !g_atomic_int_get(&binary->is_loaded))
+        return false;
+    row->owner = binary->owner;
+    if (!binary->image)
+        return true;
+    row->build_id = image_build_id(binary->image);
+    if (image_find(binary->image, row->address - mapping->start + mapping->offset_bytes, &symbol)) {
+        row->function = symbol.name;
+        row->function_offset_bytes = symbol.offset_bytes;
+    }
+    return true;
+}
+
+void binaries_wait(struct binaries *binaries, int64_t most_ns)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    int64_t deadline_us = g_get_monotonic_time() + most_ns / NS_PER_US;
+
+    while (binaries->requests &&
+           g_cond_wait_until(&binaries->finished, &binaries->lock, deadline_us))
+        continue;
+}
+
+struct trimming {
+    int64_t now_ns;
+    size_t unused_bytes;
+};
+
+static gboolean is_old_sighting(void *key, void *sighting, void *trimming)
+{
+    return ((struct sighting *)sighting)->time_ns <
+           ((struct trimming *)trimming)->now_ns - 2 * SIGHTING_NS;
+}
+
+static gboolean is_spare_binary(void *key, void *value, void *data)
+{
+    struct binary *binary = value;
+    struct trimming *trimming = data;
+
+    if (g_atomic_int_get(&binary->references) > 1) {
+        binary->used_ns = trimming->now_ns;
+        return false;
+    }
+    trimming->unused_bytes += binary->image ? image_size_bytes(binary->image) : 0;
+    return binary->used_ns < trimming->now_ns - UNUSED_KEPT_NS ||
+           trimming->unused_bytes > UNUSED_KEPT_BYTES;
+}
+
+void binaries_trim(struct binaries *binaries, int64_t now_ns)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    struct trimming trimming = { now_ns };
+
+    g_hash_table_foreach_remove(binaries->sightings, is_old_sighting, &trimming);
+    g_hash_table_foreach_remove(binaries->by_identity, is_spare_binary, &trimming);
+}

@@ -1,0 +1,25 @@
+/* Finds the file behind each sampled mapping, and loads its names once for all who map it. */
+#pragma once
+
+#include "model/window.h"
+#include "opener/opener.h"
+
+struct binaries;
+
+struct binaries *binaries_new(const struct opener *opener);
+/* Waits for the files that are being loaded. Mappings may outlive it. */
+void binaries_free(struct binaries *binaries);
+
+/* Starts on a mapping of that process, which has the address in it. It never waits. */
+void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32_t pid,
+                      uint64_t address);
+
+/* Fills in the row's module and function, as far as they are known. Returns false while its file
+ * is still being loaded. One thread at a time may call it. */
+bool binaries_name(struct binaries *binaries, struct code_row *row);
+
+/* Returns when no request is left, or after that long. */
+void binaries_wait(struct binaries *binaries, int64_t most_ns);
+
+/* Drops the names that no mapping has needed for a while. */
+void binaries_trim(struct binaries *binaries, int64_t now_ns);
