@@ -95,7 +95,13 @@ CREATE TABLE function (
     module INTEGER NOT NULL,
     offset_bytes INTEGER NOT NULL,
     name TEXT,
-    UNIQUE (module, offset_bytes)
+    UNIQUE (module, offset_bytes, name)
+);
+
+-- The last whole hour that has each function, so that unused ones are found without a scan.
+CREATE TABLE function_seen (
+    function INTEGER PRIMARY KEY,
+    time_s INTEGER NOT NULL
 );
 
 CREATE TABLE event (

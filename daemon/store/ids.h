@@ -1,0 +1,20 @@
+/* The ids of the rows that windows refer to by value. Each is added if it is missing. */
+#pragma once
+
+#include "model/window.h"
+#include "store/statements.h"
+
+struct ids;
+
+struct ids *ids_new(struct statements *statements);
+void ids_free(struct ids *ids);
+
+/* Drops the cache, as is needed when rows have been rolled back or deleted. */
+void ids_forget(struct ids *ids);
+
+int64_t ids_node(struct ids *ids, const char *name);
+int64_t ids_event(struct ids *ids, const char *name);
+int64_t ids_domain(struct ids *ids, int64_t node, const struct energy_row *row);
+int64_t ids_series(struct ids *ids, const struct series_key *key);
+/* 0 if the row has no mapping. */
+int64_t ids_function(struct ids *ids, const struct code_row *row);

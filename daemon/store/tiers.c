@@ -1,0 +1,141 @@
+#include "store/tiers.h"
+
+#define TIERS 5
+#define MINUTE_S 60
+#define HOUR_S 3600
+#define DAY_S (24 * HOUR_S)
+
+/* The hourly tier is kept until the size cap. */
+static const int64_t kept_for_s[TIERS - 1] = { 5 * MINUTE_S, 5 * MINUTE_S, 2 * HOUR_S, 7 * DAY_S };
+
+struct tiers {
+    struct statements *statements;
+    struct tier {
+        int64_t step_s, kept_from_s, closed_until_s;
+    } at[TIERS];
+    int count;
+};
+
+static void take_tier(sqlite3_stmt *row, void *data)
+{
+    struct tiers *tiers = data;
+
+    if (tiers->count < TIERS)
+        tiers->at[tiers->count++] =
+            (struct tier){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                           sqlite3_column_int64(row, 2) };
+}
+
+static bool load(struct tiers *tiers, struct statements *statements)
+{
+    *tiers = (struct tiers){ statements };
+    statements_each(statements, "tiers", NULL, take_tier, tiers);
+    if (tiers->count < TIERS && !statements->error)
+        error_set(&statements->error, ERROR_FAILED, "the store's table of tiers is damaged");
+    return !statements->error;
+}
+
+int64_t tiers_open_from_s(struct statements *statements)
+{
+    struct tiers tiers;
+
+    return load(&tiers, statements) ? tiers.at[1].closed_until_s : 0;
+}
+
+static int64_t round_down(int64_t time_s, int64_t step_s)
+{
+    return time_s / step_s * step_s;
+}
+
+static void roll_up(struct tiers *tiers, int64_t now_s)
+{
+    for (int i = 1; i < TIERS; i++) {
+        struct tier *tier = &tiers->at[i];
+        int64_t until_s = round_down(now_s, tier->step_s);
+
+        if (until_s <= tier->closed_until_s)
+            continue;
+        statements_run_file(tiers->statements, "roll_up.sql",
+                            VALUES(integer(tiers->at[i - 1].step_s), integer(tier->step_s),
+                                   integer(tier->closed_until_s), integer(until_s)));
+        tier->closed_until_s = until_s;
+    }
+}
+
+static void drop_before(struct tiers *tiers, int index, int64_t time_s)
+{
+    struct tier *tier = &tiers->at[index];
+
+    if (time_s <= tier->kept_from_s)
+        return;
+    statements_run_file(tiers->statements, "age.sql",
+                        VALUES(integer(tier->step_s), integer(time_s)));
+    tier->kept_from_s = time_s;
+}
+
+static int64_t oldest_s(struct tiers *tiers, int index)
+{
+    return statements_run(tiers->statements, "oldest", VALUES(integer(tiers->at[index].step_s)));
+}
+
+/* Drops the oldest of the finest windows that a coarser one stands for. */
+static bool thin(struct tiers *tiers)
+{
+    for (int i = 0; i < TIERS - 1; i++) {
+        const struct tier *coarser = &tiers->at[i + 1];
+        int64_t from_s = oldest_s(tiers, i);
+
+        if (from_s < 0 || from_s >= coarser->closed_until_s)
+            continue;
+        /* An eighth at a time, so that a long history needs few rounds. */
+        from_s += (coarser->closed_until_s - from_s) / 8;
+        drop_before(tiers, i, round_down(from_s, coarser->step_s) + coarser->step_s);
+        return true;
+    }
+    return false;
+}
+
+static bool drop_oldest_hour(struct tiers *tiers, int64_t before_s)
+{
+    int64_t hour_s = oldest_s(tiers, TIERS - 1);
+
+    if (hour_s < 0 || hour_s >= before_s)
+        return false;
+    for (int i = 0; i < TIERS; i++)
+        drop_before(tiers, i, hour_s + HOUR_S);
+    statements_run_file(tiers->statements, "forget.sql", VALUES(integer(hour_s + HOUR_S)));
+    return true;
+}
+
+/* History older than a day goes first, then detail, and then the rest of the history. */
+static bool make_room(struct tiers *tiers, const struct retention *retention, int64_t now_s)
+{
+    struct statements *statements = tiers->statements;
+    bool has_forgotten = false;
+
+    while (statements_run(statements, "used_bytes", NULL) > retention->max_bytes) {
+        if (!retention->is_rolling || !drop_oldest_hour(tiers, now_s - DAY_S)) {
+            if (thin(tiers))
+                continue;
+            if (!retention->is_rolling || !drop_oldest_hour(tiers, now_s))
+                break;
+        }
+        has_forgotten = true;
+    }
+    if (statements_run(statements, "file_bytes", NULL) > retention->max_bytes)
+        statements_run(statements, "vacuum", NULL);
+    return has_forgotten;
+}
+
+bool tiers_advance(struct statements *statements, const struct retention *retention, int64_t now_s)
+{
+    struct tiers tiers;
+
+    if (!load(&tiers, statements))
+        return false;
+    roll_up(&tiers, now_s);
+    for (int i = 0; retention->is_rolling && i < TIERS - 1; i++)
+        drop_before(&tiers, i,
+                    round_down(now_s - kept_for_s[i], MAX(tiers.at[i + 1].step_s, MINUTE_S)));
+    return make_room(&tiers, retention, now_s);
+}

@@ -1,0 +1,33 @@
+-- What a restarted collector reads and tidies. "-- = NAME" starts a statement.
+
+-- = last_job
+SELECT coalesce(max(id), 0) FROM job;
+-- = last_process
+SELECT coalesce(max(id), 0) FROM process;
+-- = last_sequence
+SELECT coalesce(max(last_sequence), 0) FROM observed;
+-- = last_seen_ns
+SELECT coalesce(max(time_s + 1), 0) * 1000000000 FROM observed WHERE step_s = 1;
+
+-- = running_jobs
+SELECT job.id, kind, attempt, coalesce(uid, -1), start_ns, job.name, account, alias
+FROM job JOIN node ON node.id = job.node
+WHERE end_ns IS NULL AND node = ?1 AND boot_id = ?2;
+
+-- = running_processes
+SELECT process.id, job, pid, coalesce(rank, -1), start_ns, start_ticks
+FROM process JOIN node ON node.id = process.node
+WHERE end_ns IS NULL AND node = ?1 AND boot_id = ?2;
+
+-- = cursors
+SELECT process, agent, entry, calls, wall_ticks, self_ticks, bytes
+FROM agent_cursor ORDER BY process;
+
+-- The first window ends everything at the last moment that was seen, writes again what still runs,
+-- and drops the cursors of the rest.
+-- = end_jobs
+UPDATE job SET end_ns = max(start_ns, ?1) WHERE end_ns IS NULL;
+-- = end_processes
+UPDATE process SET end_ns = max(start_ns, ?1) WHERE end_ns IS NULL;
+-- = drop_stale_cursors
+DELETE FROM agent_cursor WHERE process NOT IN (SELECT id FROM process WHERE end_ns IS NULL);

@@ -1,0 +1,52 @@
+-- Sums the windows of step ?1 in [?3, ?4) into windows of step ?2. total() cannot overflow, which
+-- sum() could on what an agent claims.
+
+INSERT INTO observed
+SELECT ?2, time_s / ?2 * ?2, node, min(first_sequence), max(last_sequence), sum(span_ns)
+FROM observed WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, node;
+
+INSERT INTO coverage
+SELECT ?2, time_s / ?2 * ?2, node, event, sum(enabled_ns), sum(running_ns)
+FROM coverage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, node, event;
+
+-- A thread that is free to move visits every CPU in time, so long windows keep only a fixed one.
+INSERT INTO usage
+SELECT ?2, time_s / ?2 * ?2, series, event,
+       CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+FROM usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, event, CASE WHEN ?2 < 600 THEN cpu END;
+
+INSERT INTO function_usage
+SELECT ?2, time_s / ?2 * ?2, series, function, event,
+       CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+FROM function_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, function, event, CASE WHEN ?2 < 600 THEN cpu END;
+
+INSERT OR REPLACE INTO function_seen
+SELECT function, max(time_s)
+FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+GROUP BY function;
+
+INSERT INTO phase_total
+SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
+       CAST(total(calls) AS INTEGER), CAST(total(wall_ns) AS INTEGER),
+       CAST(total(self_ns) AS INTEGER), CAST(total(bytes) AS INTEGER)
+FROM phase_total WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, site, peer, size_class;
+
+INSERT INTO energy
+SELECT ?2, time_s / ?2 * ?2, domain, sum(span_ns), sum(unfitted_ns),
+       sum(attributed_uj), sum(idle_uj), sum(other_uj)
+FROM energy WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, domain;
+
+INSERT INTO loss
+SELECT ?2, time_s / ?2 * ?2, node, process, kind, CAST(total(count) AS INTEGER)
+FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, node, process, kind;
+
+UPDATE tier SET closed_until_s = ?4 WHERE step_s = ?2;

@@ -1,0 +1,104 @@
+-- What a collector runs for each window. "-- = NAME" starts a statement. find_X and add_X take the
+-- same parameters. A second may be written twice, after a restart or a step of the clock.
+
+-- = find_node
+SELECT id FROM node WHERE name = ?1 ORDER BY id DESC;
+-- = add_node
+INSERT INTO node (name, store) VALUES (?1, lower(hex(randomblob(16))));
+-- = boot
+UPDATE node SET boot_id = ?2 WHERE id = ?1;
+
+-- = source
+INSERT OR REPLACE INTO source VALUES (?, ?, ?, ?);
+
+-- = job
+-- A command is named after its pid, which an earlier one may have had.
+INSERT INTO job VALUES (
+    ?1, ?2,
+    CASE WHEN ?5 = 'command' AND EXISTS (SELECT * FROM job WHERE name = ?3)
+         THEN ?3 || '-' || ?1 ELSE ?3 END,
+    ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+ON CONFLICT (id) DO UPDATE SET
+    name = CASE WHEN kind = 'command' THEN name ELSE ?3 END,
+    attempt = ?4, uid = ?6, user = ?7, account = ?8, alias = ?9, start_ns = ?10, end_ns = ?11;
+
+-- = process
+INSERT OR REPLACE INTO process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- = find_path
+SELECT id FROM path WHERE parent = ?1 AND name = ?2 AND origin = ?3;
+-- = add_path
+INSERT INTO path (parent, name, origin, region) VALUES (
+    ?1, ?2, ?3, CASE ?3 WHEN 'user' THEN ?2 ELSE (SELECT region FROM path WHERE id = ?1) END);
+
+-- = find_series
+SELECT id FROM series
+WHERE process = ?1 AND thread = ?2 AND path = ?3 AND state = '' AND measurement = 0;
+-- = add_series
+INSERT INTO series (process, thread, path) VALUES (?1, ?2, ?3);
+
+-- = find_module
+SELECT id FROM module WHERE path = ?1 AND build_id = ?3 AND owner = ?4;
+-- = add_module
+INSERT INTO module (path, name, build_id, owner) VALUES (?1, ?2, ?3, ?4);
+
+-- = find_function
+SELECT id FROM function WHERE module = ?1 AND offset_bytes = ?2 AND name IS ?3;
+-- = add_function
+INSERT INTO function (module, offset_bytes, name) VALUES (?1, ?2, ?3);
+
+-- = find_event
+SELECT id FROM event WHERE name = ?1;
+-- = add_event
+INSERT INTO event (name) VALUES (?1);
+
+-- = find_domain
+SELECT id FROM domain WHERE node = ?1 AND name = ?2;
+-- = add_domain
+INSERT INTO domain (node, name, in_total) VALUES (?1, ?2, ?3);
+
+-- = observed
+INSERT INTO observed VALUES (1, ?1, ?2, ?3, ?3, ?4)
+ON CONFLICT (step_s, time_s, node) DO UPDATE SET last_sequence = ?3, span_ns = span_ns + ?4;
+
+-- = coverage
+INSERT INTO coverage VALUES (1, ?1, ?2, ?3, ?4, ?5)
+ON CONFLICT (step_s, time_s, node, event) DO UPDATE SET
+    enabled_ns = enabled_ns + ?4, running_ns = running_ns + ?5;
+
+-- = usage
+INSERT INTO usage VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+ON CONFLICT (step_s, time_s, series, event, cpu) DO UPDATE SET
+    samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
+    idle_uj = idle_uj + ?8;
+
+-- = function_usage
+INSERT INTO function_usage VALUES (10, ?1, ?2, ?9, ?3, ?4, ?5, ?6, ?7, ?8)
+ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
+    samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
+    idle_uj = idle_uj + ?8;
+
+-- = phase_total
+INSERT INTO phase_total VALUES (1, ?1, ?2, 0, ?3, ?4, ?5, ?6, ?7, ?8)
+ON CONFLICT (step_s, time_s, series, site, peer, size_class) DO UPDATE SET
+    calls = calls + ?5, wall_ns = wall_ns + ?6, self_ns = self_ns + ?7, bytes = bytes + ?8;
+
+-- = energy
+INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
+ON CONFLICT (step_s, time_s, domain) DO UPDATE SET
+    span_ns = span_ns + ?3, unfitted_ns = unfitted_ns + ?4, attributed_uj = attributed_uj + ?5,
+    idle_uj = idle_uj + ?6, other_uj = other_uj + ?7;
+
+-- = loss
+INSERT INTO loss VALUES (1, ?1, ?2, ?3, ?4, ?5)
+ON CONFLICT (step_s, time_s, node, process, kind) DO UPDATE SET count = count + ?5;
+
+-- = cursor
+INSERT OR REPLACE INTO agent_cursor VALUES (?, ?, ?, ?, ?, ?, ?);
+-- = drop_cursors
+DELETE FROM agent_cursor WHERE process = ?;
+
+-- = begin
+BEGIN IMMEDIATE;
+-- = commit
+COMMIT;
