@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cmd/commands.h"
+#include "query/format.h"
 
 static bool refuse_option(const GOptionEntry *entries, const char *option, GError **error)
 {
@@ -56,4 +57,17 @@ int console_exit_status(const GError *error)
     if (!error)
         return EXIT_SUCCESS;
     return g_error_matches(error, PHASOR_ERROR, ERROR_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+/* A message can quote a process's name or a server's words. */
+void console_print_error(const GError *error)
+{
+    g_auto(GStrv) lines = g_strsplit(error->message, "\n", -1);
+    g_autoptr(GString) text = g_string_new("phasor: ");
+
+    for (char **line = lines; *line; line++) {
+        format_append_printable(text, *line);
+        g_string_append_c(text, '\n');
+    }
+    fputs(text->str, stderr);
 }

@@ -11,5 +11,7 @@ bool console_parse(const GOptionEntry *entries, const char *arguments, const cha
 
 bool console_write(FILE *out, const GString *text, GError **error);
 
+void console_print_error(const GError *error);
+
 /* For a command's error, which may be NULL. */
 int console_exit_status(const GError *error);

@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "cmd/commands.h"
-#include "query/format.h"
+#include "cmd/console.h"
 
 static const struct command {
     const char *name, *summary;
     int (*run)(int argc, char **argv, GError **error);
 } commands[] = {
+    { "run", "profile one command and its children, with no daemon", command_run },
     { "query", "show a view of what was measured", command_query },
     { "token", "print a token for the daemon's TCP port", command_token },
     { "doctor", "say what this node can measure, and how to get the rest", command_doctor },
@@ -50,19 +51,6 @@ static int dispatch(int argc, char **argv, GError **error)
     return EXIT_USAGE;
 }
 
-/* A message can quote a process's name or a server's words. */
-static void print_error(const GError *error)
-{
-    g_auto(GStrv) lines = g_strsplit(error->message, "\n", -1);
-    g_autoptr(GString) text = g_string_new("phasor: ");
-
-    for (char **line = lines; *line; line++) {
-        format_append_printable(text, *line);
-        g_string_append_c(text, '\n');
-    }
-    fputs(text->str, stderr);
-}
-
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
@@ -74,6 +62,6 @@ int main(int argc, char **argv)
     }
     status = dispatch(argc - 1, argv + 1, &error);
     if (error)
-        print_error(error);
+        console_print_error(error);
     return status;
 }

@@ -1,0 +1,141 @@
+"""Starts phasord and `phasor run` as their users would, and asks them questions."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from urllib.parse import urlencode
+
+import pytest
+from tree import BUILD, ROOT
+
+PHASOR = BUILD / "bin" / "phasor"
+PHASORD = BUILD / "bin" / "phasord"
+
+# Ids without accounts, so that no real user's processes are in their answers.
+ALICE, BOB = 61001, 61002
+
+MPI_ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
+MELT = "/usr/share/lammps/examples/melt/in.melt"
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="phasord needs root")
+
+
+def as_user(uid):
+    """Arguments for subprocess that run a command as that user, or as us for None."""
+    return {} if uid is None else {"user": uid, "group": uid, "extra_groups": []}
+
+
+def eventually(ask, timeout_s=30):
+    """Repeats ask() until it gives something true, and returns that."""
+    deadline = time.monotonic() + timeout_s
+    while not (answer := ask()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+    return answer
+
+
+def compile_program(name, folder, *flags):
+    """Builds test/programs/NAME.c with the agent, where every user can run it."""
+    program = folder / name
+    subprocess.run(
+        ["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/agent", "-o", program]
+        + [ROOT / "test" / "programs" / f"{name}.c", *flags, BUILD / "lib" / "libphasor.a"],
+        check=True,
+    )
+    return program
+
+
+def query_file(db, view, *parameters):
+    done = subprocess.run(
+        [PHASOR, "query", view, *parameters, "--db", db, "--format", "json"],
+        capture_output=True,
+        check=True,
+    )
+    return json.loads(done.stdout)
+
+
+class Daemon:
+    """A phasord with its own run folder, store and port. It can be started again."""
+
+    def __init__(self, folder, *options):
+        self.run_dir = folder / "run"
+        self.db = folder / "state" / "phasor.db"
+        self.log = folder / "phasord.log"
+        self.options = options
+        self.environment = {**os.environ, **MPI_ENVIRONMENT, "PHASOR_RUN_DIR": str(self.run_dir)}
+        self.process = self.url = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            assert self.stop() == 0, self.log.read_text()
+
+    def start(self):
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [PHASORD, "--config", "/dev/null", "--db", self.db, "--listen", "127.0.0.1:0"]
+                + list(self.options),
+                env=self.environment,
+                stderr=log,
+            )
+
+        def answers():
+            assert self.process.poll() is None, self.log.read_text()
+            return self.get("status")[0] == 200
+
+        eventually(answers)
+        self.url = "http://" + re.search(r"listening on (\S+)", self.log.read_text())[1]
+        return self
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(30)
+
+    def get(self, route, uid=None, tcp=False, token=None, **parameters):
+        """Gives the status and the body of /api/v1/ROUTE, through curl."""
+        command = ["curl", "-s", "--noproxy", "*", "-m", "30", "-w", "\n%{http_code}"]
+        if not tcp:
+            command += ["--unix-socket", self.run_dir / "api.sock"]
+        if token:
+            command += ["-H", f"Authorization: Bearer {token}"]
+        address = self.url if tcp else "http://localhost"
+        command.append(f"{address}/api/v1/{route}?{urlencode(parameters, doseq=True)}")
+        output = subprocess.run(command, capture_output=True, text=True, **as_user(uid)).stdout
+        body, _, status = output.rpartition("\n")
+        return int(status), body
+
+    def query(self, view, uid=None, **parameters):
+        status, body = self.get(view, uid, **parameters)
+        assert status == 200, body
+        return json.loads(body)
+
+    def rows(self, view, uid=None, **parameters):
+        return self.query(view, uid, **parameters)["rows"]
+
+    def spawn(self, *command, uid=None, **options):
+        """Starts a command whose agent reports to this daemon."""
+        options = {"env": self.environment, "stdout": subprocess.PIPE, "text": True, **options}
+        return subprocess.Popen(command, **as_user(uid), **options)
+
+    def catch_up(self):
+        """Returns once everything up to now is in the store."""
+        now = time.time()
+        # Seconds in which nothing happens are written late, so this keeps a CPU busy.
+        while not self.rows("usage", by="node", pid=os.getpid(), **{"from": int(now) + 1}):
+            assert time.time() < now + 30, "the daemon has stopped writing"
+            until = time.process_time() + 0.05
+            while time.process_time() < until:
+                pass
+            time.sleep(0.1)
