@@ -217,7 +217,7 @@ int command_doctor(int argc, char **argv, GError **error)
     g_autoptr(Opener) opener = opener_new_local(settings.sys_root);
     g_autoptr(GString) report = g_string_new(NULL);
 
-    g_string_printf(report, "What the user %s can measure on %s:\n\n", g_get_user_name(),
+    g_string_printf(report, "What the user “%s” can measure on %s:\n\n", g_get_user_name(),
                     settings.node);
     bool can_run = examine(&(struct doctor){ opener, report }, &settings);
 
