@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "endpoints.h"
+#include "layout.h"
 #include "opener/descriptor.h"
 #include "opener_rig.h"
 
@@ -219,17 +220,22 @@ static void test_only_sealed_agent_memory_opens_for_writing(void **state)
     skip_unless_root();
 
     struct opener *opener = opener_of(state);
-    void *agent = map_memory(AGENT_MEMORY_NAME, PROT_READ, F_SEAL_SHRINK);
+    size_t agent_bytes = LAYOUT_HEADER_BYTES + PAGE_BYTES;
+    void *header = map_memory(AGENT_MEMORY_NAME, PROT_READ, F_SEAL_SHRINK);
+    /* Only a collector maps no more than the header. */
+    uint64_t collectors_start = facts_of(state, getpid(), true).agent_start;
+    void *agent = mremap(header, PAGE_BYTES, agent_bytes, MREMAP_MAYMOVE);
     struct process_facts facts = facts_of(state, getpid(), true);
     void *unsealed = map_memory(AGENT_MEMORY_NAME, PROT_READ, 0);
     void *other = map_memory("other", PROT_READ, F_SEAL_SHRINK);
 
+    assert_int_equal(collectors_start, 0);
     assert_int_equal(facts.agent_start, (uintptr_t)agent);
     assert_opened(opener_open_agent(opener, getpid(), facts.agent_start, facts.agent_end),
                   AGENT_MEMORY_NAME, O_RDWR);
     assert_int_equal(opener_open_agent(opener, getpid(), RANGE(unsealed)), -EINVAL);
     assert_int_equal(opener_open_agent(opener, getpid(), RANGE(other)), -EINVAL);
-    munmap(agent, PAGE_BYTES);
+    munmap(agent, agent_bytes);
     munmap(unsealed, PAGE_BYTES);
     munmap(other, PAGE_BYTES);
 }
