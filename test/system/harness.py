@@ -1,5 +1,6 @@
 """Starts phasord and `phasor run` as their users would, and asks them questions."""
 
+import contextlib
 import json
 import os
 import re
@@ -103,6 +104,20 @@ class Daemon:
         self.process.send_signal(number)
         return self.process.wait(30)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Stops the opener's children, the worker among them, for the length of a block."""
+        pid = self.process.pid
+        with open(f"/proc/{pid}/task/{pid}/children") as children:
+            pids = [int(child) for child in children.read().split()]
+        for child in pids:
+            os.kill(child, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for child in pids:
+                os.kill(child, signal.SIGCONT)
+
     def get(self, route, uid=None, tcp=False, token=None, **parameters):
         """Gives the status and the body of /api/v1/ROUTE, through curl."""
         command = ["curl", "-s", "--noproxy", "*", "-m", "30", "-w", "\n%{http_code}"]
@@ -139,3 +154,34 @@ class Daemon:
             while time.process_time() < until:
                 pass
             time.sleep(0.1)
+
+
+class Obedient:
+    """Drives test/programs/obedient.c."""
+
+    def __init__(self, daemon, *command, **options):
+        self.process = daemon.spawn(*command, stdin=subprocess.PIPE, **options)
+        self.pid = self.process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.communicate(timeout=30)
+
+    def do(self, *lines):
+        for line in lines:
+            print(line, file=self.process.stdin, flush=True)
+            assert self.process.stdout.readline() == ("" if line == "die" else "done\n")
+
+
+def wait_for_cpu_s(process):
+    """Reaps a command, and gives the CPU time that the kernel charged it and its children."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0
+    return usage.ru_utime + usage.ru_stime
+
+
+def keyed(rows, dimension):
+    return {row[dimension]: row for row in rows}
