@@ -11,8 +11,9 @@
 #include "model/units.h"
 
 #define DEFAULT_COUNTERS "cycles,instructions,page-faults"
-/* What a busy CPU counts in a second, for a first period. */
-#define BUSY_CYCLES_HZ 3e9
+/* What a busy CPU counts in a second, for a first period. Not round, so that the period does not
+ * stay in step with a program that repeats every few milliseconds. */
+#define BUSY_CYCLES_HZ 3.14159e9
 #define BUSY_OTHER_HZ 1e7
 /* A software event's sample is no interrupt, and costs less than the fault that it is about. */
 #define SOFTWARE_BUDGET_HZ 4000

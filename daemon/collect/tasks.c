@@ -134,12 +134,8 @@ static void take_fork(struct tasks *tasks, const struct record *record)
 
 static void take_exec(struct tasks *tasks, struct task *task, const struct record *record)
 {
-    /* The kernel reports an exit just before an exec that leaves a process non-dumpable. */
-    bool is_setuid = task->exit_ns && (!task->knows_threads || task->threads <= 0);
-
     tasks_end(tasks, task, record->time_ns);
     begin_image(tasks, task, record->pid, task->process, record->time_ns);
-    task->process->is_setuid = is_setuid;
     g_strlcpy(task->process->row.app, record->name, sizeof task->process->row.app);
     address_space_unref(g_steal_pointer(&task->space));
     task->knows_mappings = task->knows_threads = true;
@@ -149,6 +145,14 @@ static void take_exec(struct tasks *tasks, struct task *task, const struct recor
 
 static void take_exit(struct tasks *tasks, struct task *task, const struct record *record)
 {
+    /* For an exec that leaves a process non-dumpable, the kernel reports an exit right after the
+     * new name and before the first mapping. A probe tells that from an exec that failed late. */
+    if (task->knows_threads && !task->process->is_fork && !task->space &&
+        !task->process->is_setuid) {
+        task->process->is_setuid = true;
+        task->knows_threads = false;
+        return;
+    }
     agents_thread_exited(task->process, record->tid, record->time_ns);
     task->threads--;
     if (record->tid != record->pid && !task->exit_ns)
@@ -180,6 +184,7 @@ void tasks_take_record(struct tasks *tasks, const struct record *record)
     } else if (record->kind == RECORD_EXIT) {
         take_exit(tasks, task, record);
     } else if (record->kind == RECORD_MAPPING) {
+        task->knows_threads |= task->process->is_setuid && !task->space;
         address_space_add(&task->space,
                           mapping_new(&record->mapping, record->time_ns + tasks->epoch_offset_ns));
     } else if (record->kind == RECORD_RENAME && record->tid == record->pid) {
