@@ -1,5 +1,7 @@
 #include "attribute/cpu_time.h"
 
+#include <math.h>
+
 #include "model/each.h"
 
 /* A difference of this many samples, plus a quarter, is taken for chance. */
@@ -38,6 +40,6 @@ void cpu_time_reconcile(struct batch *batch)
     }
     EACH (struct sample, sample, batch->samples) {
         if (sample->event == EVENT_CPU_CLOCK)
-            sample->weight = sample->weight * subject_counted_as(sample->subject)->scale + 0.5;
+            sample->weight = llround(sample->weight * subject_counted_as(sample->subject)->scale);
     }
 }

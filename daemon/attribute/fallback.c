@@ -47,6 +47,8 @@ static GHashTable *threads_from_totals(const struct window *window)
         if (!thread) {
             thread = g_new(struct thread, 1);
             *thread = key;
+            /* From a fixed start, a thread with one sample a window would always get one phase. */
+            thread->turn = fmod((double)(window->time_s + key.tid) * M_SQRT2, 1);
             thread->shares = g_array_new(FALSE, FALSE, sizeof(struct share));
             g_hash_table_add(threads, thread);
         }
@@ -98,6 +100,7 @@ void fallback_place_samples(struct batch *batch)
             thread = g_hash_table_lookup(threads, &key);
             sample->path = thread ? deal(thread, 0) : NULL;
         }
-        window_add_loss(batch->window, key.process, LOSS_FALLBACK_SAMPLES, 1);
+        window_add_loss(batch->window, subject_counted_as(sample->subject)->process,
+                        LOSS_FALLBACK_SAMPLES, 1);
     }
 }

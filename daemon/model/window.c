@@ -63,7 +63,9 @@ void window_add_loss(struct window *window, int64_t process, enum loss_kind kind
             &g_array_index(window->losses, struct loss_row, window->losses->len - 1);
 
         if (last->process == process && last->kind == kind) {
-            last->count += count;
+            /* An agent can claim any count. */
+            if (__builtin_add_overflow(last->count, count, &last->count))
+                last->count = INT64_MAX;
             return;
         }
     }
