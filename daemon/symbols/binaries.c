@@ -79,7 +79,7 @@ static struct binary *find_sighting(struct binaries *binaries, const struct mapp
                                     int64_t slack_ns)
 {
     g_autofree char *key = sighting_key(mapping);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
     const struct sighting *sighting = g_hash_table_lookup(binaries->sightings, key);
 
     if (!sighting || sighting->time_ns < mapping->seen_ns - slack_ns ||
@@ -92,7 +92,7 @@ static void add_sighting(struct binaries *binaries, const struct mapping *mappin
                          struct binary *binary, const struct stat *status)
 {
     struct sighting *sighting = g_new(struct sighting, 1);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
 
     *sighting = (struct sighting){ binary_ref(binary), g_get_real_time() * NS_PER_US,
                                    status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec };
@@ -103,7 +103,7 @@ static void add_sighting(struct binaries *binaries, const struct mapping *mappin
 static struct binary *claim(struct binaries *binaries, const char *identity, uint32_t owner,
                             bool *is_new)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
     struct binary *binary = g_hash_table_lookup(binaries->by_identity, identity);
 
     *is_new = !binary;
@@ -259,7 +259,7 @@ bool binaries_name(struct binaries *binaries, struct code_row *row)
 
 void binaries_wait(struct binaries *binaries, int64_t most_ns)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
     int64_t deadline_us = g_get_monotonic_time() + most_ns / NS_PER_US;
 
     while (binaries->requests &&
@@ -294,7 +294,7 @@ static gboolean is_spare_binary(void *key, void *value, void *data)
 
 void binaries_trim(struct binaries *binaries, int64_t now_ns)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
     struct trimming trimming = { now_ns };
 
     g_hash_table_foreach_remove(binaries->sightings, is_old_sighting, &trimming);

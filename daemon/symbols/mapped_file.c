@@ -46,6 +46,14 @@ static int open_in_process(struct opener *opener, const struct mapping *mapping,
     return fd;
 }
 
+/* In its own mount namespace, a process can map a file with any path and inode number. That must
+ * not make us open the store, since closing it again would drop SQLite's locks. */
+static bool may_be_our_data(const struct mapping *mapping, const struct stat *status)
+{
+    return status->st_uid == geteuid() && !(status->st_mode & (S_IXUSR | S_IROTH)) &&
+           status->st_dev != mapping->device;
+}
+
 /* With our own rights, for a process that has gone or that we may not look into. */
 static int open_by_path(const struct mapping *mapping, struct stat *status)
 {
@@ -54,11 +62,13 @@ static int open_by_path(const struct mapping *mapping, struct stat *status)
 
     if (handle < 0)
         return -1;
-    /* A file written since is another one, even with the same inode. A file server's clock may be
-     * ahead of ours, so the test is for times that have passed. */
-    int64_t written_ns = status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec;
+    /* A file changed since may be another one, even with the same inode and, after `cp -p`, an
+     * old mtime. A file server's clock may be ahead of ours, so the test is for times that have
+     * passed. */
+    int64_t changed_ns = status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec;
 
-    if (written_ns <= mapping->seen_ns || written_ns > g_get_real_time() * NS_PER_US)
+    if ((changed_ns <= mapping->seen_ns || changed_ns > g_get_real_time() * NS_PER_US) &&
+        !may_be_our_data(mapping, status))
         fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     close(handle);
     return fd;
