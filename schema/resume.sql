@@ -7,7 +7,9 @@ SELECT coalesce(max(id), 0) FROM process;
 -- = last_sequence
 SELECT coalesce(max(last_sequence), 0) FROM observed;
 -- = last_seen_ns
-SELECT coalesce(max(time_s + 1), 0) * 1000000000 FROM observed WHERE step_s = 1;
+-- The size cap may have left no 1 s window.
+SELECT 1000000000 * coalesce((SELECT max(time_s) + 1 FROM observed WHERE step_s = 1),
+                             (SELECT max(closed_until_s) FROM tier));
 
 -- = running_jobs
 SELECT job.id, kind, attempt, coalesce(uid, -1), start_ns, job.name, account, alias

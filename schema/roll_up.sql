@@ -12,24 +12,22 @@ FROM coverage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, node, event;
 
 -- A thread that is free to move visits every CPU in time, so long windows keep only a fixed one.
+-- Unsampled time is on CPU -1 of thread 0 and function 0, and must not be mixed with samples.
 INSERT INTO usage
 SELECT ?2, time_s / ?2 * ?2, series, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
        sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
 FROM usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
-GROUP BY 2, series, event, CASE WHEN ?2 < 600 THEN cpu END;
+GROUP BY 2, series, event,
+         CASE WHEN ?2 < 600 OR (event = 0 AND (SELECT thread FROM series WHERE id = series) = 0)
+              THEN cpu END;
 
 INSERT INTO function_usage
 SELECT ?2, time_s / ?2 * ?2, series, function, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
        sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
 FROM function_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
-GROUP BY 2, series, function, event, CASE WHEN ?2 < 600 THEN cpu END;
-
-INSERT OR REPLACE INTO function_seen
-SELECT function, max(time_s)
-FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
-GROUP BY function;
+GROUP BY 2, series, function, event, CASE WHEN ?2 < 600 OR function = 0 THEN cpu END;
 
 INSERT INTO phase_total
 SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
@@ -48,5 +46,19 @@ INSERT INTO loss
 SELECT ?2, time_s / ?2 * ?2, node, process, kind, CAST(total(count) AS INTEGER)
 FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, node, process, kind;
+
+INSERT OR REPLACE INTO function_seen
+SELECT function, max(time_s)
+FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+GROUP BY function;
+
+INSERT OR REPLACE INTO series_seen
+SELECT series, max(time_s) FROM (
+    SELECT series, time_s FROM usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+    UNION ALL
+    SELECT series, time_s FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+    UNION ALL
+    SELECT series, time_s FROM phase_total WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3)
+GROUP BY series;
 
 UPDATE tier SET closed_until_s = ?4 WHERE step_s = ?2;

@@ -6,6 +6,12 @@ SELECT step_s, kept_from_s, closed_until_s FROM tier ORDER BY step_s;
 -- = oldest
 SELECT time_s FROM observed WHERE step_s = ?1 ORDER BY time_s LIMIT 1;
 
+-- = hours_before
+SELECT count(DISTINCT time_s) FROM observed WHERE step_s = 3600 AND time_s < ?1;
+
+-- = hour_end
+SELECT DISTINCT time_s + 3600 FROM observed WHERE step_s = 3600 ORDER BY time_s LIMIT 1 OFFSET ?1;
+
 -- = file_bytes
 SELECT page_count * page_size FROM pragma_page_count, pragma_page_size;
 

@@ -79,9 +79,11 @@ ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
     idle_uj = idle_uj + ?8;
 
 -- = phase_total
+-- What an agent claims can overflow, which gives a real number. CAST makes it the largest integer.
 INSERT INTO phase_total VALUES (1, ?1, ?2, 0, ?3, ?4, ?5, ?6, ?7, ?8)
 ON CONFLICT (step_s, time_s, series, site, peer, size_class) DO UPDATE SET
-    calls = calls + ?5, wall_ns = wall_ns + ?6, self_ns = self_ns + ?7, bytes = bytes + ?8;
+    calls = CAST(calls + ?5 AS INTEGER), wall_ns = CAST(wall_ns + ?6 AS INTEGER),
+    self_ns = CAST(self_ns + ?7 AS INTEGER), bytes = CAST(bytes + ?8 AS INTEGER);
 
 -- = energy
 INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
@@ -91,7 +93,7 @@ ON CONFLICT (step_s, time_s, domain) DO UPDATE SET
 
 -- = loss
 INSERT INTO loss VALUES (1, ?1, ?2, ?3, ?4, ?5)
-ON CONFLICT (step_s, time_s, node, process, kind) DO UPDATE SET count = count + ?5;
+ON CONFLICT (step_s, time_s, node, process, kind) DO UPDATE SET count = CAST(count + ?5 AS INTEGER);
 
 -- = cursor
 INSERT OR REPLACE INTO agent_cursor VALUES (?, ?, ?, ?, ?, ?, ?);

@@ -36,7 +36,7 @@ static void write_unwritten(struct scribe *scribe, bool is_last)
         fprintf(stderr, "%s: cannot write to the store, and will try again: %s\n", g_get_prgname(),
                 failure->message);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scribe->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scribe->lock);
 
     g_clear_error(&scribe->failure);
     scribe->failure = failure;
@@ -146,7 +146,7 @@ bool scribe_finish(struct scribe *scribe, struct window *window, GError **error)
 
 struct scribe_state scribe_state(struct scribe *scribe)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scribe->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scribe->lock);
 
     return (struct scribe_state){ scribe->size_bytes, g_atomic_int_get(&scribe->backlog_windows),
                                   scribe->failure ? g_strdup(scribe->failure->message) : NULL };

@@ -7,7 +7,6 @@
 
 /* "PHSR", in the header field that SQLite keeps for this. */
 #define APPLICATION_ID 0x50485352
-#define BUSY_TIMEOUT_MS 5000
 
 static const char *migration(int version)
 {
@@ -35,7 +34,7 @@ static sqlite3 *connect_to(const char *path, int flags, GError **error)
         sql_fail(db, error);
         return NULL;
     }
-    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
+    sqlite3_busy_timeout(db, STORE_BUSY_TIMEOUT_MS);
     return g_steal_pointer(&db);
 }
 
@@ -71,6 +70,31 @@ static bool read_version(sqlite3 *db, int64_t *version, GError **error)
     return true;
 }
 
+static bool has_our_header(const char *path)
+{
+    const off_t application_id_at = 68;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint32_t id = 0;
+    bool is_read = fd >= 0 && pread(fd, &id, sizeof id, application_id_at) == sizeof id;
+
+    if (fd >= 0)
+        close(fd);
+    return is_read && GUINT32_FROM_BE(id) == APPLICATION_ID;
+}
+
+/* A writer that was killed without a write-ahead log leaves a journal, and nothing can be read
+ * until a writable connection has rolled that back. */
+static void undo_broken_write(sqlite3 *reader, const char *path)
+{
+    if (sql_exec(reader, "PRAGMA user_version", NULL) ||
+        sqlite3_extended_errcode(reader) != SQLITE_READONLY_ROLLBACK || !has_our_header(path))
+        return;
+    g_autoptr(sqlite3) db = connect_to(path, SQLITE_OPEN_READWRITE, NULL);
+
+    if (db)
+        sql_exec(db, "PRAGMA user_version", NULL);
+}
+
 /* Opens it read-only, since even closing a writable connection can rewrite a file. */
 static sqlite3 *open_checked(const char *path, int64_t *version, GError **error)
 {
@@ -87,9 +111,10 @@ static sqlite3 *open_checked(const char *path, int64_t *version, GError **error)
         return NULL;
     }
     db = connect_to(path, SQLITE_OPEN_READONLY, error);
-    if (!db || !read_version(db, version, error))
+    if (!db)
         return NULL;
-    return g_steal_pointer(&db);
+    undo_broken_write(db, path);
+    return read_version(db, version, error) ? g_steal_pointer(&db) : NULL;
 }
 
 static bool migrate(sqlite3 *db, int version, GError **error)

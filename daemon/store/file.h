@@ -4,10 +4,13 @@
 
 #include "store/sql.h"
 
+/* For how long a connection waits for another one's lock. */
+#define STORE_BUSY_TIMEOUT_MS 5000
+
 /* The number of migrations in schema/. */
 int store_format_version(void);
 
-/* For queries. It changes nothing, so a store in an older format is migrated in a copy. */
+/* For queries. It changes no data, so a store in an older format is migrated in a copy. */
 sqlite3 *store_open_to_read(const char *path, GError **error);
 
 /* For a collector. A missing or empty file becomes a new store that only its owner can read. */

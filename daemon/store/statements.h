@@ -50,8 +50,8 @@ static inline struct value text_unless_empty(const char *string)
     return text(*string ? string : NULL);
 }
 
-/* Runs a named statement of write.sql or resume.sql, and calls back for each row. values and
- * take_row may be NULL. */
+/* Runs a named statement of write.sql, resume.sql or size.sql, and calls back for each row.
+ * values and take_row may be NULL. */
 void statements_each(struct statements *statements, const char *name, const struct value *values,
                      void (*take_row)(sqlite3_stmt *row, void *data), void *data);
 

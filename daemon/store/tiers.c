@@ -64,13 +64,18 @@ static void roll_up(struct tiers *tiers, int64_t now_s)
 
 static void drop_before(struct tiers *tiers, int index, int64_t time_s)
 {
-    struct tier *tier = &tiers->at[index];
-
-    if (time_s <= tier->kept_from_s)
-        return;
     statements_run_file(tiers->statements, "age.sql",
-                        VALUES(integer(tier->step_s), integer(time_s)));
-    tier->kept_from_s = time_s;
+                        VALUES(integer(tiers->at[index].step_s), integer(time_s)));
+}
+
+static void age(struct tiers *tiers, int64_t now_s)
+{
+    for (int i = 0; i < TIERS - 1; i++) {
+        int64_t from_s = round_down(now_s - kept_for_s[i], MAX(tiers->at[i + 1].step_s, MINUTE_S));
+
+        if (from_s > tiers->at[i].kept_from_s)
+            drop_before(tiers, i, from_s);
+    }
 }
 
 static int64_t oldest_s(struct tiers *tiers, int index)
@@ -95,15 +100,19 @@ static bool thin(struct tiers *tiers)
     return false;
 }
 
-static bool drop_oldest_hour(struct tiers *tiers, int64_t before_s)
+/* Drops at least one hour, and about that share of those before before_s. */
+static bool drop_oldest_hours(struct tiers *tiers, int64_t before_s, double share)
 {
-    int64_t hour_s = oldest_s(tiers, TIERS - 1);
+    int64_t hours = statements_run(tiers->statements, "hours_before", VALUES(integer(before_s)));
 
-    if (hour_s < 0 || hour_s >= before_s)
+    if (hours <= 0)
         return false;
+    int64_t until_s =
+        statements_run(tiers->statements, "hour_end", VALUES(integer((int64_t)(hours * share))));
+
     for (int i = 0; i < TIERS; i++)
-        drop_before(tiers, i, hour_s + HOUR_S);
-    statements_run_file(tiers->statements, "forget.sql", VALUES(integer(hour_s + HOUR_S)));
+        drop_before(tiers, i, until_s);
+    statements_run_file(tiers->statements, "forget.sql", VALUES(integer(until_s)));
     return true;
 }
 
@@ -112,12 +121,16 @@ static bool make_room(struct tiers *tiers, const struct retention *retention, in
 {
     struct statements *statements = tiers->statements;
     bool has_forgotten = false;
+    int64_t used_bytes;
 
-    while (statements_run(statements, "used_bytes", NULL) > retention->max_bytes) {
-        if (!retention->is_rolling || !drop_oldest_hour(tiers, now_s - DAY_S)) {
+    while ((used_bytes = statements_run(statements, "used_bytes", NULL)) > retention->max_bytes) {
+        /* Each round reads every name, so a cap that has been lowered must not take one an hour. */
+        double share = (double)(used_bytes - retention->max_bytes) / used_bytes / 4;
+
+        if (!retention->is_rolling || !drop_oldest_hours(tiers, now_s - DAY_S, share)) {
             if (thin(tiers))
                 continue;
-            if (!retention->is_rolling || !drop_oldest_hour(tiers, now_s))
+            if (!retention->is_rolling || !drop_oldest_hours(tiers, now_s, share))
                 break;
         }
         has_forgotten = true;
@@ -134,8 +147,7 @@ bool tiers_advance(struct statements *statements, const struct retention *retent
     if (!load(&tiers, statements))
         return false;
     roll_up(&tiers, now_s);
-    for (int i = 0; retention->is_rolling && i < TIERS - 1; i++)
-        drop_before(&tiers, i,
-                    round_down(now_s - kept_for_s[i], MAX(tiers.at[i + 1].step_s, MINUTE_S)));
+    if (retention->is_rolling)
+        age(&tiers, now_s);
     return make_room(&tiers, retention, now_s);
 }

@@ -9,6 +9,7 @@
 
 #define PAGE_BYTES 4096
 #define WAL_MAX_BYTES (1000 * PAGE_BYTES)
+#define READERS_WAIT_MS 250
 
 /* What a failed transaction must take back. */
 struct progress {
@@ -20,26 +21,46 @@ struct writer {
     struct statements statements;
     struct ids *ids;
     struct retention retention;
-    int64_t node;
+    int64_t node, wal_bytes;
     char *boot_id;
     GHashTable *user_names;
     struct progress progress;
 };
 
+/* Unlike SQLite's own checkpoint, it also ends a log that a large transaction has left, or that
+ * overlapping queries never let start again. Its wait is short, since one reader may never end. */
+static int checkpoint(void *data, sqlite3 *db, const char *name, int pages)
+{
+    const struct writer *writer = data;
+    int64_t log_bytes = (int64_t)pages * PAGE_BYTES;
+
+    if (log_bytes < writer->wal_bytes)
+        return SQLITE_OK;
+    sqlite3_busy_timeout(db, READERS_WAIT_MS);
+    sqlite3_wal_checkpoint_v2(db, name,
+                              log_bytes > writer->wal_bytes * 3 / 2 ? SQLITE_CHECKPOINT_TRUNCATE
+                                                                    : SQLITE_CHECKPOINT_PASSIVE,
+                              NULL, NULL);
+    sqlite3_busy_timeout(db, STORE_BUSY_TIMEOUT_MS);
+    return SQLITE_OK;
+}
+
 /* WAL lets queries run beside the writer and survives a power cut, but needs a local disk. A
  * command's file may be anywhere, and must be whole without a second file. */
-static bool choose_journal(sqlite3 *db, struct retention *retention, GError **error)
+static bool choose_journal(struct writer *writer, GError **error)
 {
-    int64_t wal_bytes = MIN(WAL_MAX_BYTES, retention->max_bytes / 8);
-    g_autofree char *pragmas =
-        g_strdup_printf("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
-                        "PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d",
-                        (int)(wal_bytes / PAGE_BYTES), (int)wal_bytes);
+    sqlite3 *db = writer->statements.db;
+    struct retention *retention = &writer->retention;
 
+    /* Debian's SQLite would otherwise write zeros over every page that ages out. */
+    if (!sql_exec(db, "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY", error))
+        return false;
     if (!retention->is_rolling)
-        return sql_exec(db, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY", error);
-    retention->max_bytes -= 2 * wal_bytes;
-    return sql_exec(db, pragmas, error) && sql_exec(db, "PRAGMA temp_store = MEMORY", error);
+        return sql_exec(db, "PRAGMA synchronous = OFF", error);
+    writer->wal_bytes = MIN(WAL_MAX_BYTES, retention->max_bytes / 8);
+    retention->max_bytes -= 2 * writer->wal_bytes;
+    sqlite3_wal_hook(db, checkpoint, writer);
+    return sql_exec(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error);
 }
 
 struct writer *writer_new(const struct writer_setup *setup, struct resumption *resumption,
@@ -57,7 +78,7 @@ struct writer *writer_new(const struct writer_setup *setup, struct resumption *r
     writer->retention = setup->retention;
     writer->boot_id = g_strdup(setup->boot_id);
     writer->user_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    choose_journal(db, &writer->retention, &statements->error);
+    choose_journal(writer, &statements->error);
     writer->node = ids_node(writer->ids, setup->node);
     writer->progress.sequence = statements_run(statements, "last_sequence", NULL);
     writer->progress.open_from_s = tiers_open_from_s(statements);
@@ -207,7 +228,9 @@ static void write_window(struct writer *writer, const struct window *window)
         write_first_identities(writer, window);
     progress->has_written = true;
     write_measurements(writer, window, time_s);
-    if (closed_s <= progress->open_from_s)
+    /* The size cap holds also while the clock catches up. */
+    if (closed_s <= progress->open_from_s &&
+        (time_s == window->time_s || progress->sequence % TIERS_FIRST_STEP_S))
         return;
     /* A new store has nothing to roll up yet. */
     if ((progress->sequence > 1 || closed_s > time_s) &&

@@ -98,7 +98,13 @@ CREATE TABLE function (
     UNIQUE (module, offset_bytes, name)
 );
 
--- The last whole hour that has each function, so that unused ones are found without a scan.
+-- The last whole hour that has each series and function, so that unused ones are found without
+-- reading every window.
+CREATE TABLE series_seen (
+    series INTEGER PRIMARY KEY,
+    time_s INTEGER NOT NULL
+);
+
 CREATE TABLE function_seen (
     function INTEGER PRIMARY KEY,
     time_s INTEGER NOT NULL
@@ -131,6 +137,12 @@ CREATE TABLE tier (
 );
 INSERT INTO tier (step_s) VALUES (1), (10), (60), (600), (3600);
 
+-- The windows of each tier that the next coarser one does not have yet.
+CREATE VIEW open_tier AS
+SELECT step_s,
+       (SELECT closed_until_s FROM tier WHERE step_s > fine.step_s ORDER BY step_s) AS from_s
+FROM tier AS fine;
+
 -- A row for each window in which a collector ran. Seconds are numbered in sequence by each store.
 CREATE TABLE observed (
     step_s INTEGER NOT NULL,
@@ -156,7 +168,7 @@ CREATE TABLE coverage (
 -- amount is CPU nanoseconds for event 0 and a count for the others. Energy is on event 0:
 -- energy_uj above idle, and idle_uj for the share of the node's CPUs that it took. samples is 0
 -- for what the kernel counted and no sample showed. From the 600 s tier on, a series that ran on
--- several CPUs has CPU -1.
+-- several CPUs has CPU -1, unless that would mix sampled time with unsampled.
 CREATE TABLE usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
