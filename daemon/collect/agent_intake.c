@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "model/each.h"
 #include "model/units.h"
 
 /* So that a flood of connections cannot keep the collector from its rings. */
@@ -79,7 +79,7 @@ static bool receive(struct agent_intake *intake, int fd, GArray *hellos)
     struct msghdr message = {
         .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control
     };
-    struct ucred peer;
+    struct ucred peer = { 0 };
     socklen_t peer_bytes = sizeof peer;
     const struct cmsghdr *part;
 
@@ -98,15 +98,29 @@ static bool receive(struct agent_intake *intake, int fd, GArray *hellos)
     return true;
 }
 
+/* Unread messages can hold descriptors too, even empty ones. With SO_PASSCRED every message has
+ * control data, which tells it from the end of the stream. */
 static void hang_up(struct agent_intake *intake, int fd)
 {
-    int unread_bytes = 0;
+    struct msghdr next = { 0 };
+    int on = 1;
 
-    /* Unread messages can hold descriptors too. */
-    if (ioctl(fd, FIONREAD, &unread_bytes) == 0 && unread_bytes)
-        close_elsewhere(intake, fd);
-    else
+    if (shutdown(fd, SHUT_RD) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0 &&
+        recvmsg(fd, &next, MSG_PEEK | MSG_DONTWAIT) <= 0 && !(next.msg_flags & MSG_CTRUNC))
         close(fd);
+    else
+        close_elsewhere(intake, fd);
+}
+
+void agent_intake_free(struct agent_intake *intake)
+{
+    EACH (struct connection, connection, intake->waiting)
+        hang_up(intake, connection->fd);
+    g_thread_pool_free(intake->closer, FALSE, TRUE);
+    g_array_unref(intake->waiting);
+    close(intake->listen_fd);
+    g_free(intake);
 }
 
 void agent_intake_take(struct agent_intake *intake, uint64_t now_ns, GArray *hellos)

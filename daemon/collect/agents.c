@@ -24,7 +24,7 @@ struct agents {
     struct batch *batch;
     GArray *earlier_cursors;
     GPtrArray *attached, *detached;
-    GHashTable *per_user;
+    GHashTable *per_user; /* how many of both */
     struct agent_reading reading;
 };
 
@@ -102,10 +102,13 @@ static void resume(struct agents *agents, int64_t process, struct agent_reader *
 
 static void unplace_samples(struct agents *agents, struct process *process)
 {
-    if (!process->has_samples)
+    if (!process->samples)
         return;
-    EACH (struct sample, sample, agents->batch->samples)
-        sample->is_unplaced |= sample->subject == &process->subject && !sample->path;
+    EACH (guint, index, process->samples) {
+        struct sample *sample = &g_array_index(agents->batch->samples, struct sample, *index);
+
+        sample->is_unplaced |= !sample->path;
+    }
 }
 
 static bool has_reader(const struct attachment *attachment, uint64_t id)
@@ -244,7 +247,6 @@ void agents_detach(struct agents *agents, struct process *process, uint64_t ende
         attachment->place;
     g_ptr_array_remove_index_fast(agents->attached, attachment->place);
     g_ptr_array_add(agents->detached, attachment);
-    put(agents->per_user, attachment->uid, look_up(agents->per_user, attachment->uid) - 1);
 }
 
 unsigned agents_count(const struct agents *agents)
@@ -274,5 +276,7 @@ void agents_close_window(struct agents *agents)
 
 void agents_next_window(struct agents *agents)
 {
+    EACH_POINTER (struct attachment, attachment, agents->detached)
+        put(agents->per_user, attachment->uid, look_up(agents->per_user, attachment->uid) - 1);
     g_ptr_array_set_size(agents->detached, 0);
 }

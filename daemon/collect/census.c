@@ -49,8 +49,8 @@ static void resume(struct tasks *tasks, const struct resumption *resumption)
         task->process->row.id = row->id;
         task->process->row.start_ns = row->start_ns;
         task->process->facts->rank = row->rank;
-        task->process->is_resumed = true;
         job_assign(&task->process->own_job, g_hash_table_lookup(jobs, &row->job));
+        task->process->is_resumed = task->process->own_job;
     }
 }
 

@@ -76,6 +76,11 @@ static struct job *own_job(struct jobs *jobs, struct process *process, enum job_
     return job;
 }
 
+static bool is_sluid(const struct job_key *key)
+{
+    return key->kind == JOB_SLURM && !g_ascii_isdigit(*key->id);
+}
+
 /* The manager's own helpers in a job are root's, so the first other user is its owner. */
 static void learn_owner_and_labels(struct job *job, const struct process *process)
 {
@@ -87,7 +92,7 @@ static void learn_owner_and_labels(struct job *job, const struct process *proces
     else if (row->uid == UID_UNKNOWN ||
              (!row->uid && job_kind_is_allocated(row->kind) && !facts->is_private))
         row->uid = facts->uid;
-    if (facts->slurm_job && row->kind == JOB_SLURM && !g_ascii_isdigit(*facts->job.id))
+    if (facts->slurm_job && is_sluid(&facts->job))
         g_snprintf(row->name, sizeof row->name, "%u", facts->slurm_job);
     if (*facts->job.alias)
         g_strlcpy(row->alias, facts->job.alias, sizeof row->alias);
@@ -101,14 +106,23 @@ static void learn_owner_and_labels(struct job *job, const struct process *proces
     job->has_labels |= row->uid != 0 && process->is_settled;
 }
 
+/* A process stays in its job, even once others can no longer join that. */
+static struct job *find_job(struct jobs *jobs, const struct process *process, const char *key)
+{
+    if (process->job && !g_strcmp0(process->job->key, key))
+        return process->job;
+    return g_hash_table_lookup(jobs->running, key);
+}
+
 static struct job *job_of_cgroup(struct jobs *jobs, struct process *process)
 {
     const struct process_facts *facts = process->facts;
     g_autofree char *key = g_strdup_printf("%d %s", facts->job.kind, facts->job.id);
-    struct job *job = process->job;
+    struct job *job = find_job(jobs, process, key);
 
-    if (!job || g_strcmp0(job->key, key) != 0)
-        job = g_hash_table_lookup(jobs->running, key);
+    /* After a restart, a process that has no earlier row can come first. */
+    if (job && !job->row.id && process->is_resumed)
+        job->row = process->own_job->row;
     /* A requeued job can come back before the last of its earlier attempt has gone. */
     if (job && job != process->job && job->has_labels && facts->uid == job->row.uid &&
         facts->attempt > job->row.attempt)
@@ -119,24 +133,45 @@ static struct job *job_of_cgroup(struct jobs *jobs, struct process *process)
     return job;
 }
 
+/* A command job has one owner; a setuid program stays in it, seen by administrators only. */
+static bool may_be_in(const struct process *process, const struct job *command)
+{
+    return process->row.is_private || process->row.uid == command->row.uid;
+}
+
+/* A shell with job control puts a pipeline's commands into the first one's process group. */
+static uint32_t pipeline_leader_pid(const struct process *process)
+{
+    if (process->facts && process->parent_is_prompt && process->prompt_group_pid &&
+        process->facts->group_pid && process->facts->group_pid != process->prompt_group_pid)
+        return process->facts->group_pid;
+    return process->row.pid;
+}
+
+/* Gives NULL if the pipeline is another user's. */
+static struct job *job_led_by(struct jobs *jobs, struct process *process, uint32_t leader_pid)
+{
+    g_autofree char *key = g_strdup_printf("%u", leader_pid);
+    g_autofree char *name = g_strdup_printf("%s-%u", jobs->node, leader_pid);
+    struct job *job = find_job(jobs, process, key);
+    bool is_leader = leader_pid == process->row.pid;
+
+    if (job && !is_leader)
+        return may_be_in(process, job) ? job : NULL;
+    if (job && job->lacks_leader && may_be_in(process, job))
+        job_assign(&process->own_job, job);
+    job = own_job(jobs, process, JOB_COMMAND, key, name);
+    job->lacks_leader = !is_leader;
+    /* One that drops its privileges does not give its children away. */
+    if (job->row.uid == UID_UNKNOWN || !process->row.is_private)
+        job->row.uid = process->row.uid;
+    return job;
+}
+
 static struct job *job_of_command(struct jobs *jobs, struct process *process)
 {
-    const struct process_row *row = &process->row;
-    g_autofree char *key = g_strdup_printf("%u", row->pid);
-    g_autofree char *name = g_strdup_printf("%s-%u", jobs->node, row->pid);
-    struct job *job;
-
-    /* A shell puts the commands of a pipeline into the first one's process group. */
-    if (process->facts && process->facts->group_pid != row->pid && process->parent_is_prompt) {
-        g_autofree char *leader = g_strdup_printf("%u", process->facts->group_pid);
-
-        job = g_hash_table_lookup(jobs->running, leader);
-        if (job && job->row.uid == row->uid)
-            return job;
-    }
-    job = own_job(jobs, process, JOB_COMMAND, key, name);
-    job->row.uid = row->uid;
-    return job;
+    return job_led_by(jobs, process, pipeline_leader_pid(process))
+               ?: job_led_by(jobs, process, process->row.pid);
 }
 
 static bool is_interactive_shell(const struct process *process)
@@ -148,7 +183,8 @@ static bool is_interactive_shell(const struct process *process)
 /* A subshell that an interactive shell runs as a job of its own. */
 static bool is_job_control_leader(const struct process *process)
 {
-    return is_interactive_shell(process) && process->facts->group_pid == process->row.pid;
+    return process->facts && process->facts->group_pid == process->row.pid &&
+           is_interactive_shell(process);
 }
 
 /* Whether the commands that it starts are jobs, rather than parts of one. */
@@ -170,9 +206,7 @@ static struct job *choose_job(struct jobs *jobs, struct process *process)
     enum job_kind cgroup = facts ? facts->job.kind : JOB_NONE;
     struct job *around = process->parent_job;
     bool is_inside_command = around && around->row.kind == JOB_COMMAND;
-    /* A command job has one owner; a setuid program stays in it, seen by administrators only. */
-    bool is_enclosed =
-        is_inside_command && (process->row.is_private || process->row.uid == around->row.uid);
+    bool is_enclosed = is_inside_command && may_be_in(process, around);
 
     process->is_prompt = process->leaves_service = false;
     if (jobs->tree)
@@ -184,9 +218,10 @@ static struct job *choose_job(struct jobs *jobs, struct process *process)
     if (jobs->is_one_tree)
         return job_of_command(jobs, process);
     /* The processes that tied it to its job may have gone since. */
-    if (process->is_resumed && process->own_job && process->own_job->row.kind == JOB_COMMAND &&
-        !process->launches_daemon)
+    if (process->is_resumed && process->own_job->row.kind == JOB_COMMAND) {
+        process->leaves_service = cgroup == JOB_SERVICE;
         return process->own_job;
+    }
     /* Without pam_systemd, logins stay in the cgroup of sshd's service. */
     if (!facts || cgroup == JOB_SERVICE)
         process->leaves_service = process->parent_leaves_service || process->launches_daemon ||
@@ -214,6 +249,8 @@ static void learn_identity(struct process *process)
         job_assign(&process->parent_job, parent->job);
         process->parent_is_prompt = parent->is_prompt;
         process->parent_leaves_service = parent->leaves_service;
+        process->prompt_group_pid =
+            parent->facts && !parent->is_fork ? parent->facts->group_pid : parent->prompt_group_pid;
     }
     if (facts) {
         row->uid = facts->uid;
@@ -236,9 +273,21 @@ static void learn_identity(struct process *process)
     row->is_private |= process->is_setuid;
 }
 
+/* Whether its job from before a restart still fits it. */
+static bool can_resume(const struct process *process)
+{
+    const struct job *earlier = process->own_job;
+    const struct job_key *key = process->facts ? &process->facts->job : NULL;
+
+    if (earlier->row.kind == JOB_COMMAND)
+        return may_be_in(process, earlier) && !process->launches_daemon;
+    return key && earlier->row.kind == key->kind &&
+           (!strcmp(earlier->row.name, key->id) || is_sluid(key));
+}
+
 static void stop_counting(struct jobs *jobs, struct process *process)
 {
-    if (process->is_counted) {
+    if (process->job && process->is_counted) {
         process->job->running--;
         mark_changed(jobs, process->job);
     }
@@ -253,6 +302,10 @@ static void place_one(struct jobs *jobs, struct process *process)
     process->is_settled = (is_known && (!process->parent || process->parent->is_settled)) ||
                           ++process->unsettled_rounds > UNSETTLED_ROUNDS_MAX;
     learn_identity(process);
+    if (process->is_resumed && !can_resume(process)) {
+        process->is_resumed = false;
+        job_assign(&process->own_job, NULL);
+    }
     job = choose_job(jobs, process);
     stop_counting(jobs, process);
     job_assign(&process->job, job);

@@ -32,6 +32,7 @@ void process_unref(struct process *process)
         job_unref(process->job);
         job_unref(process->parent_job);
         job_unref(process->own_job);
+        g_clear_pointer(&process->samples, g_array_unref);
         g_free(process->facts);
         g_free(process);
         process = parent;
@@ -69,11 +70,15 @@ void process_learn(struct process *process, const struct process_facts *facts)
     if (known) {
         if (known->rank != RANK_NONE)
             merged.rank = known->rank;
+        merged.links_agent |= known->links_agent;
         merged.attempt = MAX(merged.attempt, known->attempt);
         if (!*merged.account)
             memcpy(merged.account, known->account, sizeof merged.account);
         if (!*merged.alias)
             memcpy(merged.alias, known->alias, sizeof merged.alias);
+        /* A step daemon leaves its cgroup at the end, in order to remove it. */
+        if (job_kind_is_allocated(known->job.kind) && merged.job.kind == JOB_NONE)
+            merged.job = known->job;
     } else {
         process->facts = g_new(struct process_facts, 1);
     }

@@ -9,6 +9,7 @@ struct job {
     char *key;                  /* by which others join it, while it runs */
     unsigned running;           /* processes */
     int64_t last_exit_ns;
+    bool lacks_leader; /* a later command of its pipeline came first */
     bool has_labels, is_changed;
 };
 
@@ -20,22 +21,25 @@ struct process {
     struct process_facts *facts;    /* NULL until a probe has seen it */
     struct process *parent;         /* or the image before it; dropped once that cannot change */
     struct attachment *agent;
+    GArray *samples; /* guint: where its own are in the batch; NULL if it has none there */
 
     bool is_fork;         /* it has not called exec */
     bool is_setuid;       /* its exec raised its privileges */
-    bool is_resumed;      /* its row and own_job are from before a restart */
+    bool is_resumed;      /* own_job is from before a restart */
     bool launches_daemon; /* it is one of phasord's ancestors */
     uint32_t agent_uid;   /* from its agent's connection, or UID_UNKNOWN */
 
     /* For collect/jobs.c. */
     struct job *job, *parent_job, *own_job;
+    uint32_t prompt_group_pid; /* of the prompt above it, or 0 */
     bool is_prompt, parent_is_prompt;
     bool leaves_service, parent_leaves_service;
     bool is_counted, is_settled;
     unsigned round, unsettled_rounds;
 
     /* For collect/roster.c. */
-    bool is_touched, has_samples;
+    bool is_touched;
+    bool is_listed; /* it is worth a row and a job, not merely sampled as a window closed */
 };
 
 /* Takes a reference to parent, which may be NULL. */

@@ -64,26 +64,49 @@ void roster_touch(struct roster *roster, struct process *process)
 
 int64_t roster_list(struct roster *roster, struct process *process)
 {
-    if (!process->row.id) {
-        process->row.id = ++roster->last_id;
+    if (!process->is_listed)
         roster_touch(roster, process);
-    }
+    if (!process->row.id)
+        process->row.id = ++roster->last_id;
+    process->is_listed = true;
     return process->row.id;
 }
 
 static bool has_usage(const struct process *process)
 {
-    return process->has_samples || process->subject.correction_ns;
+    return process->samples || process->subject.correction_ns;
 }
 
-static bool deserves_row(const struct process *process, const struct batch *batch, int64_t now_ns)
+/* For one that still runs, so far. */
+static bool is_brief(const struct process *process, const struct batch *batch, int64_t now_ns)
 {
     const struct process_row *row = &process->row;
     int64_t cpu_ns = process->subject.sampled_ns + process->subject.correction_ns;
 
-    if ((row->end_ns ? row->end_ns : now_ns) - row->start_ns >= BRIEF_LIFE_NS)
-        return process->job || has_usage(process);
-    return row->end_ns ? cpu_ns > BRIEF_SAMPLES * batch->period_ns : has_usage(process);
+    return (row->end_ns ? row->end_ns : now_ns) - row->start_ns < BRIEF_LIFE_NS &&
+           cpu_ns <= BRIEF_SAMPLES * batch->period_ns;
+}
+
+/* A command that is brief all through is no job worth listing. */
+static bool lists_its_job(const struct process *process)
+{
+    if (!process->job || process->is_listed)
+        return process->job;
+    if (process->job->row.kind != JOB_COMMAND)
+        return process->row.id || has_usage(process);
+    /* A row of its own can join the job later, but what goes into a pool cannot. */
+    return !process->row.id && has_usage(process) && process->job->running;
+}
+
+static void give_ids(struct roster *roster, struct process *process, const struct batch *batch,
+                     int64_t now_ns)
+{
+    if (!is_brief(process, batch, now_ns) && (process->job || has_usage(process)))
+        roster_list(roster, process);
+    else if (!process->row.id && !process->row.end_ns && has_usage(process))
+        process->row.id = ++roster->last_id;
+    if (lists_its_job(process))
+        jobs_list(roster->jobs, process->job);
 }
 
 static void add_subject(struct batch *batch, struct process *process, int64_t now_ns)
@@ -133,21 +156,17 @@ void roster_close_window(struct roster *roster, struct batch *batch, int64_t end
     EACH_POINTER (struct process, process, roster->touched)
         jobs_place(roster->jobs, process);
     EACH_POINTER (struct process, process, roster->touched) {
-        if (deserves_row(process, batch, end_ns))
-            roster_list(roster, process);
-        /* A command that is brief all through is no job worth listing. */
-        if (process->row.id ||
-            (process->job && process->job->row.kind != JOB_COMMAND && has_usage(process)))
-            jobs_list(roster->jobs, process->job);
+        if (process->row.end_ns)
+            jobs_leave(roster->jobs, process);
     }
+    EACH_POINTER (struct process, process, roster->touched)
+        give_ids(roster, process, batch, end_ns);
     EACH_POINTER (struct process, process, roster->touched) {
         process->row.job = process->job ? process->job->row.id : 0;
         if (!process->row.id && has_usage(process))
             join_pool(roster, process, active_pools);
         if (process->row.id || process->subject.pool)
             add_subject(batch, process, end_ns);
-        if (process->row.end_ns)
-            jobs_leave(roster->jobs, process);
     }
     EACH_POINTER (struct process, pool, active_pools) {
         add_subject(batch, pool, end_ns);
@@ -162,10 +181,11 @@ void roster_next_window(struct roster *roster)
 
     roster->touched = g_ptr_array_new_with_free_func((GDestroyNotify)process_unref);
     EACH_POINTER (struct process, process, last) {
-        process->is_touched = process->has_samples = false;
+        process->is_touched = false;
+        g_clear_pointer(&process->samples, g_array_unref);
         if (process->subject.pool)
             process->subject = (struct subject){ 0 };
-        if (!process->is_settled || (!process->row.id && !process->row.end_ns && process->job))
+        if (!process->is_settled || (!process->is_listed && !process->row.end_ns && process->job))
             roster_touch(roster, process);
     }
 }

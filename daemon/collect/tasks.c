@@ -102,6 +102,14 @@ struct task *tasks_find_or_add(struct tasks *tasks, uint32_t pid, uint64_t time_
     return task ? task : begin_task(tasks, pid, NULL, time_ns);
 }
 
+/* For what only a living process does. If ours has ended, the record of a fork was lost. */
+static struct task *living_task(struct tasks *tasks, const struct record *record, uint32_t pid)
+{
+    struct task *task = tasks_find(tasks, pid);
+
+    return task && !has_ended(task) ? task : begin_task(tasks, pid, NULL, record->time_ns);
+}
+
 /* 0 is the idle task or one outside our pid namespace, and -1 one that has been reaped. */
 static bool is_pid(uint32_t pid)
 {
@@ -113,7 +121,7 @@ static void take_fork(struct tasks *tasks, const struct record *record)
     struct task *parent = NULL, *task;
 
     if (record->tid != record->pid) {
-        task = tasks_find_or_add(tasks, record->pid, record->time_ns);
+        task = living_task(tasks, record, record->pid);
         task->threads++;
         if (task->process->agent && task->process->facts && task->process->facts->is_namespaced) {
             task->wants_threads = true;
@@ -122,7 +130,7 @@ static void take_fork(struct tasks *tasks, const struct record *record)
         return;
     }
     if (is_pid(record->parent_pid))
-        parent = tasks_find_or_add(tasks, record->parent_pid, record->time_ns);
+        parent = living_task(tasks, record, record->parent_pid);
     task = begin_task(tasks, record->pid, parent ? parent->process : NULL, record->time_ns);
     task->process->is_fork = task->knows_threads = task->knows_cpu = true;
     task->threads = 1;
@@ -172,13 +180,16 @@ void tasks_take_record(struct tasks *tasks, const struct record *record)
     struct task *task;
 
     tasks->has_lost |= record->kind == RECORD_LOST;
-    if (record->kind == RECORD_LOST || !is_pid(record->pid))
+    if (record->kind == RECORD_LOST || record->kind == RECORD_THROTTLE ||
+        record->kind == RECORD_UNTHROTTLE || !is_pid(record->pid))
         return;
     if (record->kind == RECORD_FORK) {
         take_fork(tasks, record);
         return;
     }
-    task = tasks_find_or_add(tasks, record->pid, record->time_ns);
+    task = record->kind == RECORD_EXEC || record->kind == RECORD_EXIT
+               ? tasks_find_or_add(tasks, record->pid, record->time_ns)
+               : living_task(tasks, record, record->pid);
     if (record->kind == RECORD_EXEC) {
         take_exec(tasks, task, record);
     } else if (record->kind == RECORD_EXIT) {
@@ -209,7 +220,9 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
 {
     if (!is_pid(record->pid))
         return;
-    struct task *task = tasks_find_or_add(tasks, record->pid, record->time_ns);
+    struct task *task = record->sample.is_kernel
+                            ? tasks_find_or_add(tasks, record->pid, record->time_ns)
+                            : living_task(tasks, record, record->pid);
     struct process *process = task->process;
 
     if (!is_pid(sample->tid))
@@ -217,6 +230,9 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
     sample->subject = &process->subject;
     locate(tasks, task, sample, record->sample.is_kernel);
     agents_place(process, record->time_ns, sample);
+    if (!process->samples)
+        process->samples = g_array_new(FALSE, FALSE, sizeof(guint));
+    g_array_append_val(process->samples, tasks->batch->samples->len);
     g_array_append_val(tasks->batch->samples, *sample);
     if (sample->event == EVENT_CPU_CLOCK) {
         process->subject.sampled_ns += sample->weight;
@@ -227,9 +243,18 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
             tasks->busy_ns = record->time_ns;
     }
     task->sampled_ns = record->time_ns;
-    process->has_samples = true;
     roster_touch(tasks->roster, process);
     tasks_watch(tasks, task);
+}
+
+/* Whether the holder of a parent's pid can be that parent, rather than a later heir to it. */
+static bool can_be_parent(const struct process *parent, const struct process *child)
+{
+    if (parent->row.end_ns || parent->row.start_ticks > child->row.start_ticks)
+        return false;
+    while (parent && parent != child)
+        parent = parent->parent;
+    return !parent;
 }
 
 void tasks_link_parent(struct tasks *tasks, struct task *task)
@@ -237,7 +262,8 @@ void tasks_link_parent(struct tasks *tasks, struct task *task)
     struct process *process = task->process;
     struct task *parent = tasks_find(tasks, process->facts->parent_pid);
 
-    if (!process->parent && !process->is_settled && parent && parent != task)
+    if (!process->parent && !process->is_settled && parent &&
+        can_be_parent(parent->process, process))
         process->parent = process_ref(parent->process);
 }
 
@@ -246,10 +272,12 @@ static void take_mappings(struct tasks *tasks, struct task *task, const GPtrArra
     EACH_POINTER (struct mapping, mapping, mappings)
         address_space_add(&task->space, mapping_ref(mapping));
     task->knows_mappings = true;
-    if (!task->process->has_samples)
+    if (!task->process->samples)
         return;
-    EACH (struct sample, sample, tasks->batch->samples) {
-        if (sample->subject == &task->process->subject && !sample->mapping)
+    EACH (guint, index, task->process->samples) {
+        struct sample *sample = &g_array_index(tasks->batch->samples, struct sample, *index);
+
+        if (!sample->mapping)
             locate(tasks, task, sample, false);
     }
 }
@@ -305,6 +333,9 @@ void tasks_take_hello(struct tasks *tasks, const struct agent_hello *hello, uint
     if (!task || has_ended(task) || is_stranger) {
         if (hello->reader)
             agent_reader_free(hello->reader);
+        /* It came too late, which counts as a loss. */
+        if (task && !is_stranger)
+            agents_attach(tasks->agents, task->process, NULL, hello->uid, false);
         return;
     }
     task->process->agent_uid = hello->uid;
@@ -317,7 +348,9 @@ void tasks_sweep(struct tasks *tasks, uint64_t since_ns)
 {
     for (guint i = tasks->watched->len; i-- > 0;) {
         struct task *task = tasks->watched->pdata[i];
+        /* Once its leader has gone, no further record need come: only a probe can end it. */
         bool is_awaited = task->is_probing || task->wants_threads || !task->next_look_ns ||
+                          (task->exit_ns && !task->knows_threads) ||
                           since_ns < task->image_ns + TASK_YOUNG_NS;
 
         /* An ended one stays while it is sampled, which it is as the kernel frees its memory. */
