@@ -10,6 +10,7 @@
 
 #include "collect/clocks.h"
 #include "collect/event_names.h"
+#include "collect/hotplug.h"
 #include "collect/refusal.h"
 #include "model/each.h"
 #include "model/error.h"
@@ -17,8 +18,6 @@
 /* All that an ordinary user may lock for each CPU. */
 #define RING_BYTES ((size_t)512 * 1024)
 #define CPUS_MAX 8192
-/* How often to look for CPUs that went offline or came back. */
-#define HOTPLUG_WINDOWS 4
 
 struct reading {
     uint64_t count, enabled_ns, running_ns;
@@ -48,7 +47,8 @@ struct sampler {
     int cpu_count;
     GPtrArray *rings; /* of the CPUs that are open */
     size_t ring_bytes;
-    uint64_t lost, throttled, windows;
+    uint64_t lost, throttled;
+    int hotplug_fd; /* or -1 */
     const struct sampler_sink *sink;
 };
 
@@ -184,6 +184,7 @@ struct sampler *sampler_new(struct opener *opener, struct event_wish wish, int e
     }
     sampler->cpus = g_new0(struct cpu, sampler->cpu_count);
     sampler->rings = g_ptr_array_new();
+    sampler->hotplug_fd = wish.pid < 0 ? hotplug_listen() : -1;
     for (int i = 0; i < sampler->cpu_count; i++) {
         sampler->cpus[i].number = i;
         for (unsigned j = 0; j < sampler->events->len; j++)
@@ -331,19 +332,15 @@ static double read_event(struct sampler *sampler, unsigned index)
     return busy_cpus ? running / busy_cpus : 1;
 }
 
-/* The kernel detaches the events of a CPU that goes offline, and their time then stands still. */
 static void follow_hotplug(struct sampler *sampler)
 {
-    for (int i = 0; i < sampler->cpu_count; i++) {
-        struct cpu *cpu = &sampler->cpus[i];
-
-        if (cpu->ring.page && !cpu->has_samples &&
-            !counter_read(&cpu->counters[EVENT_CPU_CLOCK]).enabled_ns)
-            cpu_close(sampler, cpu);
-    }
-    for (int i = 0, online = get_nprocs(); i < sampler->cpu_count; i++) {
-        if (!sampler->cpus[i].ring.page && (int)sampler->rings->len < online)
+    for (int changed; (changed = hotplug_next_cpu(sampler->hotplug_fd)) != HOTPLUG_NO_CPU;) {
+        for (int i = 0; i < sampler->cpu_count; i++) {
+            if (changed != i && changed != HOTPLUG_ANY_CPU)
+                continue;
+            cpu_close(sampler, &sampler->cpus[i]);
             cpu_open(sampler, &sampler->cpus[i], NULL);
+        }
     }
 }
 
@@ -366,7 +363,7 @@ void sampler_close_window(struct sampler *sampler, struct batch *batch)
     batch->cpus = sampler->pid < 0 ? (int)sampler->rings->len : get_nprocs();
     batch->period_ns = event_at(sampler, EVENT_CPU_CLOCK)->period.events;
     batch->samples_kernel = !event_at(sampler, EVENT_CPU_CLOCK)->spec.exclude_kernel;
-    if (sampler->pid < 0 && ++sampler->windows % HOTPLUG_WINDOWS == 0)
+    if (sampler->hotplug_fd >= 0)
         follow_hotplug(sampler);
     for (int i = 0; i < sampler->cpu_count; i++)
         sampler->cpus[i].has_samples = false;
