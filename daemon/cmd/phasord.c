@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "cmd/claim.h"
@@ -25,20 +24,8 @@ static int report(const GError *error, int exit_status)
 
 static void prepare_process(void)
 {
-    struct rlimit files;
-    int fd;
-
-    /* Otherwise the store could become standard error. */
-    do
-        fd = open("/dev/null", O_RDWR);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    descriptor_clear(&fd);
-
-    /* There is a descriptor for each event on each CPU. */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    descriptor_reserve_standard();
+    descriptor_raise_limit();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 }

@@ -1,7 +1,6 @@
 /* `phasor run`: the pipeline around one command and its children. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include "cmd/pipeline.h"
 #include "cmd/summary.h"
 #include "endpoints.h"
+#include "opener/descriptor.h"
 
 /* Listens under a name that the kernel picks, and tells the command's agents. */
 static int listen_for_agents(GError **error)
@@ -46,19 +46,6 @@ static bool create_output(const char *path, GError **error)
     return true;
 }
 
-/* Our own descriptors must not take the place of a closed one, which the command is to find
- * closed too. */
-static void reserve_standard_descriptors(void)
-{
-    int fd;
-
-    do
-        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    if (fd >= 0)
-        close(fd);
-}
-
 static int profile(const struct settings *settings, const char *path, struct child *child,
                    int agent_fd, GError **error)
 {
@@ -69,10 +56,8 @@ static int profile(const struct settings *settings, const char *path, struct chi
                                      .agent_fd = agent_fd,
                                      .wake_fd = child->signal_fd };
     g_autoptr(GError) failure = NULL;
-    struct rlimit files;
 
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    descriptor_raise_limit();
     if (!pipeline_start(&pipeline, settings, path, setup, error)) {
         child_abandon(child);
         unlink(path);
@@ -104,7 +89,7 @@ int command_run(int argc, char **argv, GError **error)
     if (!settings_parse(&settings, SETTINGS_RUN, argc, argv, error))
         return EXIT_USAGE;
     g_set_prgname("phasor");
-    reserve_standard_descriptors();
+    descriptor_reserve_standard();
     agent_fd = listen_for_agents(error);
     if (agent_fd < 0 || !child_prepare(&child, settings.command, error))
         return EXIT_OWN_FAILURE;

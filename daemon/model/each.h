@@ -1,4 +1,5 @@
-/* Loops over GLib's arrays. The body must not change the array's length. */
+/* Loops over GLib's arrays. `array` is evaluated more than once, and the body must not change its
+ * length. */
 #pragma once
 
 #include <glib.h>

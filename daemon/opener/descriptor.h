@@ -2,7 +2,9 @@
 #pragma once
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Any negative value means none, so it may hold a negative errno. */
@@ -29,4 +31,23 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Descriptor, descriptor_clear)
 static inline int or_errno(long result)
 {
     return result < 0 ? -errno : (int)result;
+}
+
+/* Otherwise a store could become standard error. A command still finds the closed ones closed. */
+static inline void descriptor_reserve_standard(void)
+{
+    g_auto(Descriptor) fd = -1;
+
+    do
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+}
+
+/* A collector has a descriptor for each event on each CPU. */
+static inline void descriptor_raise_limit(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
