@@ -18,7 +18,8 @@ static void run_pair(volatile char *region)
     size_t used_bytes = 0;
 
     phasor_begin("touch");
-    for (; used_bytes < REGION_BYTES && now_ns(CLOCK_MONOTONIC) < until_ns; used_bytes += getpagesize())
+    for (; used_bytes < REGION_BYTES && now_ns(CLOCK_MONOTONIC) < until_ns;
+         used_bytes += getpagesize())
         region[used_bytes] = 1;
     phasor_end();
     phasor_begin("compute");
@@ -30,7 +31,8 @@ static void run_pair(volatile char *region)
 
 int main(int argc, char **argv)
 {
-    char *region = mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *region =
+        mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct rusage usage;
 
     if (argc != 4 || region == MAP_FAILED)

@@ -7,7 +7,13 @@
 
 #include "spin.h"
 
-enum { OUTER, FIRST, SECOND, NAP, PHASES };
+enum {
+    OUTER,
+    FIRST,
+    SECOND,
+    NAP,
+    PHASES
+};
 
 static const char *const names[PHASES] = { "outer", "first", "second", "nap" };
 static int64_t phase_ns, run_ns, phase_rounds;

@@ -104,12 +104,19 @@ class Daemon:
         self.process.send_signal(number)
         return self.process.wait(30)
 
+    def children(self):
+        pid = self.process.pid
+        with open(f"/proc/{pid}/task/{pid}/children") as children:
+            return [int(child) for child in children.read().split()]
+
+    def cpu_s(self):
+        """Of the opener, its helpers and the worker, by their CPU clocks."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in [self.process.pid, *self.children()])
+
     @contextlib.contextmanager
     def frozen(self):
         """Stops the opener's children, the worker among them, for the length of a block."""
-        pid = self.process.pid
-        with open(f"/proc/{pid}/task/{pid}/children") as children:
-            pids = [int(child) for child in children.read().split()]
+        pids = self.children()
         for child in pids:
             os.kill(child, signal.SIGSTOP)
         try:
@@ -138,6 +145,13 @@ class Daemon:
 
     def rows(self, view, uid=None, **parameters):
         return self.query(view, uid, **parameters)["rows"]
+
+    def function_rows(self, by, **filters):
+        """Rows by function, which may be ten seconds behind the totals."""
+        totals = {name: value for name, value in filters.items() if name not in ("module", "function")}
+        samples = self.query("usage", **totals)["quality"]["samples"]
+        eventually(lambda: self.query("usage", by="function", **totals)["quality"]["samples"] >= samples)
+        return self.rows("usage", by=by, **filters)
 
     def spawn(self, *command, uid=None, **options):
         """Starts a command whose agent reports to this daemon."""

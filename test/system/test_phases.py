@@ -33,7 +33,7 @@ def test_nested_phases_get_their_calls_time_and_samples(daemon, programs, phase_
     assert usage.get("nap", {"cpu_s": 0})["cpu_s"] < 0.05 * truth["nap"]["wall_s"] + 0.02
 
     functions = [f"work_{name}" for name in SHARES]
-    pairs = daemon.rows("usage", pid=program.pid, function=functions, by="phase,function")
+    pairs = daemon.function_rows("phase,function", pid=program.pid, function=functions)
     right = sum(row["samples"] for row in pairs if row["function"] == f"work_{row['phase']}")
     assert right >= 0.98 * sum(row["samples"] for row in pairs) > 0.8 * samples
 

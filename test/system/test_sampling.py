@@ -28,7 +28,7 @@ def test_lammps_is_one_job_with_its_ranks_functions_and_cpu_time(daemon):
     assert daemon.rows("usage", job=name)[0]["cpu_s"] == job["cpu_s"]
     assert {0, 1} <= set(keyed(daemon.rows("usage", job=name, app="lmp", by="rank"), "rank"))
     for rank in (0, 1):
-        rows = daemon.rows("usage", job=name, rank=rank, module="liblammps.so.0", by="function")
+        rows = daemon.function_rows("function", job=name, rank=rank, module="liblammps.so.0")
         assert rows[0]["function"] == "LAMMPS_NS::PairLJCut::compute"
 
 
@@ -40,7 +40,7 @@ def test_process_from_before_the_start_is_named_and_charged_from_then_on(scratch
         with daemon:
             program.do("spin 1500")
             daemon.catch_up()
-            rows = daemon.rows("usage", pid=program.pid, by="app,module,function")
+            rows = daemon.function_rows("app,module,function", pid=program.pid)
     assert (rows[0]["module"], rows[0]["function"]) == ("obedient", "obedient_spin")
     assert sum(row["cpu_s"] for row in rows) == pytest.approx(1.5, rel=0.1)
 
@@ -49,7 +49,7 @@ def test_kernel_functions_are_named(daemon):
     dd = daemon.spawn(*"dd if=/dev/urandom of=/dev/null bs=1M count=300 status=none".split())
     dd.communicate()
     daemon.catch_up()
-    top = daemon.rows("usage", pid=dd.pid, by="module,function")[0]
+    top = daemon.function_rows("module,function", pid=dd.pid)[0]
     with open("/proc/kallsyms") as symbols:
         assert top["function"] in {line.split()[2] for line in symbols}
     assert top["module"] == "[kernel]"
@@ -68,7 +68,7 @@ def test_loop_of_short_processes_adds_up_in_a_few_rows(daemon, scratch):
     assert sum(row["cpu_s"] for row in apps.values()) == pytest.approx(charged_s, abs=error_s)
     assert apps["blink"]["cpu_s"] > charged_s / 4
     assert len(daemon.rows("usage", job=job, by="pid")) < 400
-    loader = daemon.rows("usage", job=job, app="blink", by="module,function")
+    loader = daemon.function_rows("module,function", job=job, app="blink")
     assert any(row["module"] and row["module"].startswith("ld-") and row["function"] for row in loader)
 
 
@@ -91,7 +91,7 @@ def test_binary_deleted_while_it_runs_keeps_its_names(daemon, scratch, programs)
         (scratch / "gone").unlink()
         program.do("spin 500")
     daemon.catch_up()
-    assert daemon.rows("usage", pid=program.pid, by="function")[0]["function"] == "obedient_spin"
+    assert daemon.function_rows("function", pid=program.pid)[0]["function"] == "obedient_spin"
 
 
 def test_each_command_typed_at_a_shell_is_a_job_and_a_pipeline_is_one(daemon, scratch):
