@@ -47,3 +47,15 @@ test:
 	etc/install-packages build test
 	$(MAKE) -j$(shell nproc) WERROR=-Werror all unit-tests lint
 	PHASOR_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -m pytest test
+
+demo:
+	etc/install-packages build demo
+	$(MAKE) -s -j$(shell nproc) all
+	@etc/demo $(BUILD)
+
+# ONLY="agent idle" picks groups.
+bench:
+	etc/install-packages build bench
+	$(MAKE) -s -j$(shell nproc) all
+	PHASOR_BUILD=$(abspath $(BUILD)) PYTHONPATH=test:test/system \
+		/usr/bin/python3 test/bench/bench.py $(ONLY)
