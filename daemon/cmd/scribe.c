@@ -92,8 +92,8 @@ struct scribe *scribe_new(struct writer *writer, struct functions *functions)
 static bool is_quiet(const struct window *window)
 {
     return !(window->sources->len || window->jobs->len || window->processes->len ||
-             window->usage->len || window->phases->len || window->energy->len ||
-             window->losses->len);
+             (window->usage->len && !window->is_upkeep) || window->phases->len ||
+             window->energy->len || window->losses->len);
 }
 
 static GPtrArray *gather(struct scribe *scribe, struct window *window)

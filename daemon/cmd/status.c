@@ -40,7 +40,7 @@ struct status *status_new(const struct settings *settings, struct opener *opener
 void status_observe(struct status *status, const struct window *window)
 {
     const GArray *events = collector_events(status->pipeline->collector);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&status->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&status->lock);
     struct snapshot *now = &status->snapshot;
 
     now->source_count = now->event_count = 0;

@@ -80,6 +80,7 @@ void census_take(struct tasks *tasks, struct opener *opener, const struct resump
         take_one(tasks, opener, *pid);
     EACH_POINTER (struct task, task, tasks->watched)
         tasks_link_parent(tasks, task);
+    tasks->daemon_pid = daemon_pid;
     mark_ancestors(tasks, daemon_pid);
     resume(tasks, resumption);
 }

@@ -11,16 +11,17 @@
 
 /* How long to sleep between passes over the rings. A process must be probed while it lives, and
  * an agent's ring be searched before it is overwritten. */
-#define PAUSE_QUIET_NS (100 * NS_PER_MS)
+#define PAUSE_DEAF_NS (100 * NS_PER_MS) /* when a new process would not wake us */
 #define PAUSE_BUSY_NS (20 * NS_PER_MS)
 #define PAUSE_LEAST_NS (2 * NS_PER_MS)
-#define BUSY_FOR_NS (300 * NS_PER_MS)
+#define BUSY_FOR_NS (50 * NS_PER_MS)
 /* A record gets its time just before it is written, so the newest may not be there yet. */
 #define SETTLE_NS (100 * NS_PER_US)
 #define PROBE_THREADS_MAX 4
 
 enum waker {
-    WAKER_RING,
+    WAKER_RING = SAMPLER_WAKES_FULL,
+    WAKER_DOORBELL = SAMPLER_WAKES_DOORBELL,
     WAKER_AGENT,
     WAKER_CALLER
 };
@@ -169,6 +170,7 @@ static void fill_batch(struct collector *collector, bool is_last)
 
     batch->window->time_s = collector->time_s;
     batch->window->span_ns = collector->drained_ns - collector->window_ns;
+    batch->window->is_upkeep = watch_saw_only_upkeep(tasks, collector->window_ns);
     agents_close_window(tasks->agents);
     sampler_close_window(collector->sampler, batch);
     if (collector->meters)
@@ -217,22 +219,32 @@ static void watch_fd(struct collector *collector, int operation, int fd, enum wa
     epoll_ctl(collector->epoll_fd, operation, fd, &event);
 }
 
+static uint64_t choose_pause_ns(struct collector *collector)
+{
+    const struct tasks *tasks = &collector->tasks;
+
+    if (agents_count(tasks->agents) || collector->arrivals->len ||
+        collector->drained_ns < tasks->busy_ns + BUSY_FOR_NS)
+        return CLAMP(collector->reach_ns / 4, PAUSE_LEAST_NS, PAUSE_BUSY_NS);
+    uint64_t pause_ns = watch_pause_ns(tasks, collector->drained_ns);
+
+    if (pause_ns <= PAUSE_BUSY_NS)
+        return PAUSE_BUSY_NS;
+    if (!collector->agents_wake)
+        watch_fd(collector, EPOLL_CTL_MOD, collector->setup.agent_fd, WAKER_AGENT);
+    collector->agents_wake = true;
+    return MIN(pause_ns, sampler_arm_doorbell(collector->sampler) ? NS_PER_S : PAUSE_DEAF_NS);
+}
+
 static int choose_pause_ms(struct collector *collector)
 {
+    int64_t pause_ns = choose_pause_ns(collector);
     int64_t to_edge_ns =
-        NS_PER_S - (clock_read_ns(CLOCK_REALTIME) - SETTLE_NS) % NS_PER_S + 10 * NS_PER_US;
-    int64_t pause_ns = PAUSE_QUIET_NS;
+        (collector->time_s + 1) * NS_PER_S + 2 * SETTLE_NS - clock_read_ns(CLOCK_REALTIME);
 
-    if (agents_count(collector->tasks.agents) || collector->arrivals->len ||
-        collector->drained_ns < collector->tasks.busy_ns + BUSY_FOR_NS) {
-        pause_ns = CLAMP(collector->reach_ns / 4, PAUSE_LEAST_NS, PAUSE_BUSY_NS);
-    } else if (!collector->agents_wake) {
-        watch_fd(collector, EPOLL_CTL_MOD, collector->setup.agent_fd, WAKER_AGENT);
-        collector->agents_wake = true;
-    }
     /* Rather than one more pass just before the edge. */
     if (to_edge_ns < pause_ns + pause_ns / 4)
-        pause_ns = to_edge_ns;
+        pause_ns = MAX(to_edge_ns, 0);
     return (pause_ns + NS_PER_MS - 1) / NS_PER_MS;
 }
 
@@ -247,6 +259,10 @@ void collector_run(struct collector *collector)
             if (events[i].data.u32 == WAKER_CALLER)
                 return;
             collector->agents_wake &= events[i].data.u32 != WAKER_AGENT;
+            /* Timed passes follow: this one may come too early for the record that rang, or be
+             * unable to accept the connection. */
+            if (events[i].data.u32 != WAKER_RING)
+                collector->tasks.busy_ns = clock_raw_ns();
         }
         pass(collector);
     }

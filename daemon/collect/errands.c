@@ -24,6 +24,9 @@ struct errands *errands_new(const struct opener *opener, int most_threads, erran
 {
     struct errands *errands = g_new(struct errands, 1);
 
+    /* A thread that starts or ends would ring the doorbell. */
+    g_thread_pool_set_max_idle_time(0);
+    g_thread_pool_set_max_unused_threads(-1);
     *errands = (struct errands){
         .pool = g_thread_pool_new(run_errand, errands, most_threads, FALSE, NULL),
         .model = opener_clone(opener),

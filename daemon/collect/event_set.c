@@ -133,10 +133,11 @@ GArray *event_set_choose(struct opener *opener, const struct event_wish *wish, G
                          GError **error)
 {
     g_autoptr(GArray) events = g_array_new(FALSE, FALSE, sizeof(struct sampled_event));
-    g_autoptr(GArray) defaults = wish->counters ? NULL : event_names_parse(DEFAULT_COUNTERS, NULL);
+    g_autoptr(GArray) defaults = event_names_parse(DEFAULT_COUNTERS, NULL);
 
     if (!add_clock(opener, wish, events, sources, error) ||
-        !add_counters(opener, wish, defaults ? defaults : wish->counters, events, sources, error))
+        !add_counters(opener, wish, wish->counters ? wish->counters : defaults, events, sources,
+                      error))
         return NULL;
     return g_steal_pointer(&events);
 }

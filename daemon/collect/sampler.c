@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "collect/clocks.h"
+#include "collect/doorbell.h"
 #include "collect/event_names.h"
 #include "collect/hotplug.h"
 #include "collect/refusal.h"
@@ -48,7 +49,8 @@ struct sampler {
     GPtrArray *rings; /* of the CPUs that are open */
     size_t ring_bytes;
     uint64_t lost, throttled;
-    int hotplug_fd; /* or -1 */
+    int hotplug_fd;            /* or -1 */
+    struct doorbell *doorbell; /* or NULL */
     const struct sampler_sink *sink;
 };
 
@@ -115,7 +117,7 @@ static enum opened cpu_open(struct sampler *sampler, struct cpu *cpu, char **ref
     cpu->ring = (struct ring){ page, cpu };
     g_ptr_array_add(sampler->rings, &cpu->ring);
     epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, clock_fd,
-              &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
+              &(struct epoll_event){ EPOLLIN | EPOLLET, { .u32 = SAMPLER_WAKES_FULL } });
     for (unsigned i = 0; i < sampler->events->len; i++) {
         /* A counter that only some CPUs have shows in its coverage. */
         if (i != EVENT_CPU_CLOCK && counter_open(sampler, cpu, i, NULL))
@@ -197,7 +199,15 @@ struct sampler *sampler_new(struct opener *opener, struct event_wish wish, int e
         error_set(error, ERROR_DENIED, "cannot sample: %s", refusal);
         return NULL;
     }
+    if (wish.pid < 0)
+        sampler->doorbell =
+            doorbell_new(opener, sampler->cpu_count, epoll_fd, SAMPLER_WAKES_DOORBELL);
     return g_steal_pointer(&sampler);
+}
+
+bool sampler_arm_doorbell(struct sampler *sampler)
+{
+    return sampler->doorbell && doorbell_arm(sampler->doorbell);
 }
 
 const GArray *sampler_events(const struct sampler *sampler)
@@ -340,6 +350,7 @@ static void follow_hotplug(struct sampler *sampler)
                 continue;
             cpu_close(sampler, &sampler->cpus[i]);
             cpu_open(sampler, &sampler->cpus[i], NULL);
+            doorbell_open_cpu(sampler->doorbell, i);
         }
     }
 }

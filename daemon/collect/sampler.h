@@ -7,10 +7,20 @@
 
 struct sampler;
 
-/* Starts sampling; a pid's from its next exec. Rings that fill up wake epoll_fd, with data 0. The
+/* The data with which it wakes epoll_fd. */
+enum {
+    SAMPLER_WAKES_FULL,
+    SAMPLER_WAKES_DOORBELL
+};
+
+/* Starts sampling; a pid's from its next exec. Rings that fill up wake epoll_fd. The
  * wish's CPUs are filled in here. */
 struct sampler *sampler_new(struct opener *opener, struct event_wish wish, int epoll_fd,
                             GArray *sources, GError **error);
+
+/* Returns true if no process has started or ended since the last call, and the next one that does
+ * will wake epoll_fd too. */
+bool sampler_arm_doorbell(struct sampler *sampler);
 
 /* struct sampled_event, the clock first. */
 const GArray *sampler_events(const struct sampler *sampler);

@@ -239,8 +239,6 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
         task->expected_cpu_ns += sample->weight;
         tasks->accounted_cpu_ns += sample->weight;
         task->recent_samples += record->time_ns >= tasks->recent_ns;
-        if (record->time_ns < task->image_ns + TASK_YOUNG_NS)
-            tasks->busy_ns = record->time_ns;
     }
     task->sampled_ns = record->time_ns;
     roster_touch(tasks->roster, process);

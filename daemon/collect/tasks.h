@@ -40,8 +40,9 @@ struct tasks {
 
     int64_t epoch_offset_ns;  /* from CLOCK_MONOTONIC_RAW to the Unix epoch */
     uint64_t recent_ns;       /* samples from here on are recent */
-    uint64_t busy_ns;         /* the latest fork or exec, or sample of a young process */
+    uint64_t busy_ns;         /* the latest fork or exec */
     int64_t accounted_cpu_ns; /* all samples and corrections so far */
+    uint32_t daemon_pid;      /* or 0 */
     bool has_forked;
     bool has_lost; /* records, so that anything may have changed */
 };

@@ -5,6 +5,8 @@
 
 /* Most processes that are younger are gone before a look at them would end. */
 #define WORTH_A_LOOK_NS (3 * NS_PER_MS)
+#define RUNNING_FOR_NS (300 * NS_PER_MS)
+#define UPKEEP_SAMPLES_MAX 10
 #define LOOK_GAP_NS (4 * NS_PER_S)
 #define FIRST_DEEP_GAP_NS (100 * NS_PER_MS)
 #define LAST_DEEP_GAP_NS (64 * NS_PER_S)
@@ -23,6 +25,43 @@ static unsigned plan_deep_look(struct task *task, uint64_t now_ns)
            (task->knows_mappings ? 0 : PROBE_MAPPINGS);
 }
 
+/* Probing our own helpers would keep them running, and so due for more. */
+static bool never_changes(const struct tasks *tasks, const struct process_facts *facts)
+{
+    return facts &&
+           (facts->is_kernel || (tasks->daemon_pid && (facts->pid == tasks->daemon_pid ||
+                                                       facts->parent_pid == tasks->daemon_pid)));
+}
+
+bool watch_saw_only_upkeep(const struct tasks *tasks, uint64_t since_ns)
+{
+    if (tasks->batch->samples->len > UPKEEP_SAMPLES_MAX)
+        return false;
+    EACH_POINTER (struct task, task, tasks->watched) {
+        if (task->sampled_ns >= since_ns && !never_changes(tasks, task->process->facts))
+            return false;
+    }
+    return true;
+}
+
+uint64_t watch_pause_ns(const struct tasks *tasks, uint64_t now_ns)
+{
+    uint64_t pause_ns = UINT64_MAX;
+
+    EACH_POINTER (struct task, task, tasks->watched) {
+        uint64_t age_ns = now_ns - MIN(task->image_ns, now_ns);
+
+        if (task->is_probing || task->wants_threads)
+            return 0;
+        if (task->process->row.end_ns || age_ns >= TASK_YOUNG_NS ||
+            never_changes(tasks, task->process->facts))
+            continue;
+        /* Its clock goes when it exits, and what it used since the last reading is a guess. */
+        pause_ns = MIN(pause_ns, now_ns < task->sampled_ns + RUNNING_FOR_NS ? 0 : age_ns / 2);
+    }
+    return pause_ns;
+}
+
 void watch_probe(struct tasks *tasks, struct errands *errands, uint64_t now_ns)
 {
     EACH_POINTER (struct task, task, tasks->watched) {
@@ -33,6 +72,8 @@ void watch_probe(struct tasks *tasks, struct errands *errands, uint64_t now_ns)
 
         if (task->is_probing || process->row.end_ns || now_ns < task->image_ns + WORTH_A_LOOK_NS ||
             !(is_deep || now_ns >= task->next_look_ns || task->wants_threads))
+            continue;
+        if (task->next_look_ns && never_changes(tasks, process->facts))
             continue;
         unsigned parts = is_deep ? plan_deep_look(task, now_ns) : 0;
 

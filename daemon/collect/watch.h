@@ -6,6 +6,12 @@
 /* Adds a struct probe to the errands for each process that is due one. */
 void watch_probe(struct tasks *tasks, struct errands *errands, uint64_t now_ns);
 
+/* Whether the batch has a few samples at most, all of the kernel's threads or of phasord. */
+bool watch_saw_only_upkeep(const struct tasks *tasks, uint64_t since_ns);
+
+/* How long young processes can be left alone. */
+uint64_t watch_pause_ns(const struct tasks *tasks, uint64_t now_ns);
+
 /* After lost records: trusts nothing until it has been probed again. */
 void watch_everything_again(struct tasks *tasks);
 

@@ -89,6 +89,7 @@ struct loss_row {
 
 struct window {
     int64_t time_s, span_ns;
+    bool is_upkeep; /* its usage is what an idle node has, and can wait */
     /* Only those that are new or have changed. */
     GArray *sources, *jobs, *processes, *cursors;
     GArray *events, *usage, *code, *phases, *energy, *losses;

@@ -104,11 +104,15 @@ void statements_run_file(struct statements *statements, const char *file,
                          const struct value *values)
 {
     for (const char *rest = sql_file(file); *rest && !statements->error;) {
-        g_autoptr(sqlite3_stmt) statement = NULL;
+        sqlite3_stmt *statement = g_hash_table_lookup(statements->prepared, rest);
 
-        if (sqlite3_prepare_v2(statements->db, rest, -1, &statement, &rest) != SQLITE_OK)
-            sql_fail(statements->db, &statements->error);
-        else if (statement)
-            execute(statements, statement, values, NULL, NULL);
+        if (!statement) {
+            statement = sql_prepare(statements->db, rest, &statements->error);
+            if (!statement)
+                return;
+            g_hash_table_insert(statements->prepared, (char *)rest, statement);
+        }
+        execute(statements, statement, values, NULL, NULL);
+        rest += strlen(sqlite3_sql(statement));
     }
 }
