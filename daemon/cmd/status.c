@@ -88,9 +88,10 @@ static json_t *describe_events(const struct snapshot *now)
         const struct sampled_event *event = &now->events[i];
 
         json_array_append_new(
-            events, json_pack("{so sI sI sI}", "name", json_text(event->spec.name), "period",
-                              (json_int_t)event->period.events, "counted",
-                              (json_int_t)event->counted, "sampled", (json_int_t)event->sampled));
+            events,
+            json_pack("{so sI sI sI}", "name", json_text(event->spec.name), "period",
+                      (json_int_t)MAX(event->period.events, event->longest_period), "counted",
+                      (json_int_t)event->counted, "sampled", (json_int_t)event->sampled));
     }
     return events;
 }

@@ -15,9 +15,10 @@
  * stay in step with a program that repeats every few milliseconds. */
 #define BUSY_CYCLES_HZ 3.14159e9
 #define BUSY_OTHER_HZ 1e7
-/* A software event's sample is no interrupt, and costs less than the fault that it is about. */
-#define SOFTWARE_BUDGET_HZ 4000
-#define SOFTWARE_BUDGET_PER_CPU_HZ 100
+/* A software event's sample is no interrupt, so a CPU can afford more of them, and on a small node
+ * the collector can too. */
+#define SOFTWARE_BUDGET_HZ 400
+#define SOFTWARE_NODE_BUDGET_HZ 25000
 #define SOFTWARE_LEAST_PERIOD 17
 
 static bool counts_cycles_or_instructions(const struct event_spec *spec)
@@ -35,7 +36,7 @@ static struct period first_period(const struct event_wish *wish, const struct ev
     struct period period = { 0 };
 
     if (spec->type == PERF_TYPE_SOFTWARE) {
-        period.budget_hz = SOFTWARE_BUDGET_HZ + SOFTWARE_BUDGET_PER_CPU_HZ * wish->cpus;
+        period.budget_hz = MIN(SOFTWARE_BUDGET_HZ, (double)SOFTWARE_NODE_BUDGET_HZ / wish->cpus);
         period.events = period_prime(MAX(SOFTWARE_LEAST_PERIOD, is_fixed ? 4 * wish->cpus : 0));
     } else {
         /* Together they interrupt no more often than the clock. */
@@ -44,7 +45,7 @@ static struct period first_period(const struct event_wish *wish, const struct ev
                          : is_fixed                          ? 30 * BUSY_OTHER_HZ
                                                              : BUSY_OTHER_HZ;
 
-        period.budget_hz = rate_hz * wish->cpus;
+        period.budget_hz = rate_hz;
         period.events = period_prime(busy_hz / rate_hz);
     }
     period.least_events = period.events;

@@ -7,9 +7,8 @@
 
 struct sampled_event {
     struct event_spec spec;
-    struct period period;
-    /* The period before the last change, for samples that were still in the rings. */
-    uint64_t earlier_period, changed_ns;
+    struct period period;      /* that each CPU starts with */
+    uint64_t longest_period;   /* on any CPU, in the last window */
     uint64_t counted, sampled; /* so far: by reading it, and by adding up its samples */
 };
 

@@ -6,7 +6,7 @@
 
 struct period {
     uint64_t events, least_events; /* per sample */
-    double budget_hz;              /* samples a second, over all CPUs */
+    double budget_hz;              /* samples a second */
     uint64_t since_ns, samples;    /* since the last decision */
 };
 

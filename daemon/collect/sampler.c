@@ -27,6 +27,9 @@ struct reading {
 struct counter {
     int fd; /* or -1 */
     uint64_t id, throttled_since_ns;
+    struct period period;
+    /* The period before the last change, until the first sample after that. */
+    uint64_t earlier_period, changed_ns;
     struct reading last;
     double scale;
 };
@@ -81,7 +84,8 @@ static int counter_open(struct sampler *sampler, struct cpu *cpu, unsigned index
                                     index == EVENT_CPU_CLOCK ? sampler->ring_bytes / 2 : 0 };
     int fd = opener_open_event(sampler->opener, &request);
 
-    cpu->counters[index] = (struct counter){ .fd = MAX(fd, -1), .scale = 1 };
+    cpu->counters[index] =
+        (struct counter){ .fd = MAX(fd, -1), .period = event->period, .scale = 1 };
     if (fd < 0) {
         if (refusal)
             *refusal = refusal_explain(&request, -fd);
@@ -218,20 +222,26 @@ const GArray *sampler_events(const struct sampler *sampler)
 static void take_sample(struct sampler *sampler, struct cpu *cpu, unsigned index,
                         const struct record *record)
 {
-    struct sampled_event *event = event_at(sampler, index);
+    struct counter *counter = &cpu->counters[index];
     struct sample sample = {
         .address = record->sample.address,
-        .weight = record->sample.period                 ? record->sample.period
-                  : record->time_ns < event->changed_ns ? event->earlier_period
-                                                        : event->period.events,
+        .weight = record->sample.period ? record->sample.period : counter->period.events,
         .tid = record->tid,
         .cpu = cpu->number,
         .event = index,
     };
 
+    if (!record->sample.period && counter->earlier_period) {
+        /* A change of period makes a software event overflow at once, on a single occurrence. */
+        if (record->time_ns >= counter->changed_ns) {
+            counter->earlier_period = 0;
+            return;
+        }
+        sample.weight = counter->earlier_period;
+    }
     cpu->has_samples = true;
-    event->period.samples++;
-    event->sampled += sample.weight;
+    counter->period.samples++;
+    event_at(sampler, index)->sampled += sample.weight;
     sampler->sink->sample(sampler->sink->data, record, &sample);
 }
 
@@ -270,17 +280,15 @@ static void take_record(void *owner, const struct record *record, void *data)
     }
 }
 
-static void adjust_period(struct sampler *sampler, unsigned index, uint64_t now_ns)
+static void adjust_period(struct counter *counter, uint64_t now_ns)
 {
-    struct sampled_event *event = event_at(sampler, index);
-    uint64_t before = event->period.events, after = period_decide(&event->period, now_ns);
+    uint64_t before = counter->period.events, after = period_decide(&counter->period, now_ns);
 
     if (after == before)
         return;
-    event->earlier_period = before;
-    event->changed_ns = clock_raw_ns();
-    EACH_POINTER (struct ring, ring, sampler->rings)
-        ioctl(((struct cpu *)ring->owner)->counters[index].fd, PERF_EVENT_IOC_PERIOD, &after);
+    counter->earlier_period = before;
+    counter->changed_ns = clock_raw_ns();
+    ioctl(counter->fd, PERF_EVENT_IOC_PERIOD, &after);
 }
 
 void sampler_drain(struct sampler *sampler, uint64_t until_ns, const struct sampler_sink *sink)
@@ -289,8 +297,12 @@ void sampler_drain(struct sampler *sampler, uint64_t until_ns, const struct samp
     ring_merge((struct ring **)sampler->rings->pdata, sampler->rings->len, until_ns, take_record,
                sampler);
     /* A new period would not reach the children that have inherited an event. */
-    for (unsigned i = EVENT_CPU_CLOCK + 1; sampler->pid < 0 && i < sampler->events->len; i++)
-        adjust_period(sampler, i, until_ns);
+    if (sampler->pid >= 0)
+        return;
+    EACH_POINTER (struct ring, ring, sampler->rings) {
+        for (unsigned i = EVENT_CPU_CLOCK + 1; i < sampler->events->len; i++)
+            adjust_period(&((struct cpu *)ring->owner)->counters[i], until_ns);
+    }
 }
 
 /* Gives what has changed since the last call. */
@@ -312,10 +324,12 @@ static double read_event(struct sampler *sampler, unsigned index)
     double running = 0;
     unsigned busy_cpus = 0;
 
+    event->longest_period = 0;
     EACH_POINTER (struct ring, ring, sampler->rings) {
         struct cpu *cpu = ring->owner;
         struct counter *counter = &cpu->counters[index];
 
+        event->longest_period = MAX(event->longest_period, counter->period.events);
         /* Reading an idle CPU's counter would wake it. */
         if (!cpu->has_samples && sampler->pid < 0)
             continue;
