@@ -5,16 +5,16 @@
 #include <lzma.h>
 #include <string.h>
 
-struct elf_file *debug_file_open_separate(const char *debug_dir, const char *build_id, int *fd)
+#include "opener/descriptor.h"
+
+struct elf_file *debug_file_open_separate(const char *debug_dir, const char *build_id)
 {
-    *fd = -1;
     if (strlen(build_id) <= 2)
         return NULL;
     g_autofree char *path =
         g_strdup_printf("%s/.build-id/%.2s/%s.debug", debug_dir, build_id, build_id + 2);
-
-    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    g_autoptr(ElfFile) file = *fd < 0 ? NULL : elf_file_open(*fd, NULL);
+    g_auto(Descriptor) fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    g_autoptr(ElfFile) file = fd < 0 ? NULL : elf_file_open(fd, NULL);
     g_autofree char *found_id = file ? elf_file_build_id(file) : NULL;
 
     return g_strcmp0(found_id, build_id) ? NULL : g_steal_pointer(&file);

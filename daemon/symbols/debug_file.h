@@ -6,9 +6,8 @@
 
 #define DEBUG_FILE_EMBEDDED_MAX_BYTES (64 << 20)
 
-/* The file below debug_dir/.build-id that has this build id. The caller closes *fd unless it is
- * negative. */
-struct elf_file *debug_file_open_separate(const char *debug_dir, const char *build_id, int *fd);
+/* The file below debug_dir/.build-id that has this build id. */
+struct elf_file *debug_file_open_separate(const char *debug_dir, const char *build_id);
 
 /* MiniDebugInfo: a compressed ELF file inside the stripped one. */
 struct elf_file *debug_file_open_embedded(struct elf_file *file);

@@ -2,11 +2,15 @@
  * shrinks gives an error where a mapping would give SIGBUS. */
 #include "symbols/elf_file.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "model/error.h"
+#include "opener/descriptor.h"
 
 #define NOTES_MAX_BYTES 4096
 
@@ -14,6 +18,8 @@ union file_header {
     Elf32_Ehdr narrow;
     Elf64_Ehdr wide;
 };
+
+static gssize all_shared_bytes;
 
 static void start_libelf(void)
 {
@@ -37,14 +43,42 @@ static bool check_header(const union file_header *header, size_t size_bytes, GEr
     return true;
 }
 
-static struct elf_file *wrap(Elf *elf, void *memory, GError **error)
+static struct elf_file *wrap(Elf *elf, void *memory, int fd, GError **error)
 {
     g_autoptr(ElfFile) file = g_new(struct elf_file, 1);
 
-    *file = (struct elf_file){ elf, memory, ELF_FILE_BUDGET_BYTES };
+    *file = (struct elf_file){ elf, memory, fd };
     if (elf_kind(elf) == ELF_K_ELF)
         return g_steal_pointer(&file);
     error_set(error, ERROR_INVALID, "a damaged ELF file: %s", elf ? "bad header" : elf_errmsg(-1));
+    return NULL;
+}
+
+/* A file of the same size that holds nothing but the header. RLIMIT_FSIZE may forbid it. */
+static int open_stand_in(int fd, const union file_header *header)
+{
+    g_auto(Descriptor) stand_in = memfd_create("elf-header", MFD_CLOEXEC);
+    struct stat status;
+
+    if (stand_in < 0 || fstat(fd, &status) < 0 || ftruncate(stand_in, status.st_size) < 0 ||
+        write(stand_in, header, sizeof(*header)) < 0)
+        return errno == EFBIG ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    return descriptor_steal(&stand_in);
+}
+
+/* elf_begin() reads the header again, which its owner may have rewritten since the check, and
+ * nothing else. So it is shown a stand-in, whose descriptor then becomes the real file's. */
+static struct elf_file *open_checked(int fd, const union file_header *header, GError **error)
+{
+    int own_fd = open_stand_in(fd, header);
+
+    if (own_fd >= 0) {
+        g_autoptr(ElfFile) file = wrap(elf_begin(own_fd, ELF_C_READ, NULL), NULL, own_fd, error);
+
+        if (!file || dup3(fd, own_fd, O_CLOEXEC) >= 0)
+            return g_steal_pointer(&file);
+    }
+    error_set_errno(error, "opening an ELF file");
     return NULL;
 }
 
@@ -57,15 +91,13 @@ struct elf_file *elf_file_open(int fd, GError **error)
         error_set_errno(error, "reading an ELF file");
         return NULL;
     }
-    if (!check_header(&header, size_bytes, error))
-        return NULL;
-    return wrap(elf_begin(fd, ELF_C_READ, NULL), NULL, error);
+    return check_header(&header, size_bytes, error) ? open_checked(fd, &header, error) : NULL;
 }
 
 struct elf_file *elf_file_open_memory(void *memory, size_t size_bytes, GError **error)
 {
     if (check_header(memory, size_bytes, error))
-        return wrap(elf_memory(memory, size_bytes), memory, error);
+        return wrap(elf_memory(memory, size_bytes), memory, -1, error);
     g_free(memory);
     return NULL;
 }
@@ -74,7 +106,26 @@ void elf_file_close(struct elf_file *file)
 {
     elf_end(file->elf);
     g_free(file->memory);
+    descriptor_clear(&file->fd);
+    g_atomic_pointer_add(&all_shared_bytes, -(gssize)file->shared_bytes);
     g_free(file);
+}
+
+static bool take_from_budget(struct elf_file *file, uint64_t size_bytes)
+{
+    if (size_bytes > ELF_FILE_BUDGET_BYTES - file->read_bytes)
+        return false;
+    if (file->read_bytes - file->shared_bytes + size_bytes > ELF_FILE_OWN_BYTES) {
+        gssize before_bytes = g_atomic_pointer_add(&all_shared_bytes, size_bytes);
+
+        if (before_bytes + size_bytes > ELF_FILE_SHARED_BYTES) {
+            g_atomic_pointer_add(&all_shared_bytes, -(gssize)size_bytes);
+            return false;
+        }
+        file->shared_bytes += size_bytes;
+    }
+    file->read_bytes += size_bytes;
+    return true;
 }
 
 struct elf_section elf_file_section_at(struct elf_file *file, size_t index)
@@ -83,9 +134,8 @@ struct elf_section elf_file_section_at(struct elf_file *file, size_t index)
     struct elf_section section = { 0 };
 
     if (!gelf_getshdr(place, &section.header) || section.header.sh_type == SHT_NOBITS ||
-        section.header.sh_flags & SHF_COMPRESSED || section.header.sh_size > file->budget_bytes)
+        section.header.sh_flags & SHF_COMPRESSED || !take_from_budget(file, section.header.sh_size))
         return section;
-    file->budget_bytes -= section.header.sh_size;
     Elf_Data *data = elf_getdata(place, NULL);
 
     if (data && data->d_buf && data->d_size)

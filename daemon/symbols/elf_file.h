@@ -7,15 +7,19 @@
 
 /* All that is read of one file. A section that does not fit counts as missing. */
 #define ELF_FILE_BUDGET_BYTES (512 << 20)
+/* Past a file's own bytes, its sections come from those that all open files share. */
+#define ELF_FILE_OWN_BYTES (32 << 20)
+#define ELF_FILE_SHARED_BYTES (1 << 30)
 #define ELF_FILE_BUILD_ID_MAX_BYTES 64
 
 struct elf_file {
     Elf *elf;
-    void *memory; /* what elf reads from, unless that is a descriptor */
-    size_t budget_bytes;
+    void *memory; /* what elf reads from, or NULL */
+    int fd;       /* the same, or -1 */
+    size_t read_bytes, shared_bytes;
 };
 
-/* The descriptor stays the caller's, and must stay open while sections are read. */
+/* The descriptor stays the caller's. */
 struct elf_file *elf_file_open(int fd, GError **error);
 /* Takes the memory over, even if it fails. */
 struct elf_file *elf_file_open_memory(void *memory, size_t size_bytes, GError **error);

@@ -1,7 +1,6 @@
 /* Gathers an ELF file's functions from all of its symbol tables, and places them in the file. */
 #include <string.h>
 #include <sys/auxv.h>
-#include <unistd.h>
 
 #include "model/error.h"
 #include "symbols/debug_file.h"
@@ -76,16 +75,13 @@ static struct image *load(struct elf_file *file, const char *debug_dir)
     g_autofree char *build_id = elf_file_build_id(file);
     g_autoptr(ElfFile) separate = NULL;
     g_autoptr(ElfFile) embedded = NULL;
-    int separate_fd = -1;
 
     if (!propose_symbols(file, SHT_SYMTAB, candidates)) {
-        separate = debug_file_open_separate(debug_dir, build_id, &separate_fd);
+        separate = debug_file_open_separate(debug_dir, build_id);
         if (!propose_symbols(separate, SHT_SYMTAB, candidates))
             embedded = debug_file_open_embedded(file);
         propose_symbols(embedded, SHT_SYMTAB, candidates);
     }
-    if (separate_fd >= 0)
-        close(separate_fd);
     /* MiniDebugInfo and partly stripped tables leave the exported functions out. */
     propose_symbols(file, SHT_DYNSYM, candidates);
     plt_propose(file, candidates);
