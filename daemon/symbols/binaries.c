@@ -3,12 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collect/errands.h"
 #include "model/units.h"
 #include "symbols/image.h"
+#include "symbols/lanes.h"
 #include "symbols/mapped_file.h"
 
-#define LOADERS_MAX 12
 #define UNUSED_KEPT_NS (300 * NS_PER_S)
 #define UNUSED_KEPT_BYTES ((size_t)32 << 20)
 /* For how long what one process mapped is taken to be what a vanished one did. */
@@ -17,7 +16,9 @@
 struct binary {
     int references;
     int is_loaded;
-    struct image *image; /* NULL if it could not be read */
+    struct image *image; /* NULL if it could not be read or kept */
+    size_t size_bytes;   /* when it was loaded */
+    bool found_no_room;
     uint32_t owner;
     int64_t used_ns;
 };
@@ -29,7 +30,8 @@ struct sighting {
 };
 
 struct binaries {
-    struct errands *loaders;
+    struct lanes *loaders; /* a lane for each file system, since a dead one hangs its readers */
+    size_t kept_bytes;
     GMutex lock; /* never held across a wait */
     GCond finished;
     unsigned requests;
@@ -116,8 +118,28 @@ static struct binary *claim(struct binaries *binaries, const char *identity, uin
     return binary_ref(binary);
 }
 
-static void publish(struct binary *binary, struct image *image)
+static bool take_room(struct binaries *binaries, struct binary *binary, size_t size_bytes)
 {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    size_t all_bytes = size_bytes, owner_bytes = size_bytes;
+    const struct binary *other;
+    GHashTableIter others;
+
+    g_hash_table_iter_init(&others, binaries->by_identity);
+    while (g_hash_table_iter_next(&others, NULL, (void **)&other)) {
+        all_bytes += other->size_bytes;
+        owner_bytes += other->owner == binary->owner ? other->size_bytes : 0;
+    }
+    binary->found_no_room =
+        all_bytes > binaries->kept_bytes || owner_bytes > binaries->kept_bytes / 2;
+    binary->size_bytes = binary->found_no_room ? 0 : size_bytes;
+    return !binary->found_no_room;
+}
+
+static void publish(struct binaries *binaries, struct binary *binary, struct image *image)
+{
+    if (image && !take_room(binaries, binary, image_size_bytes(image)))
+        g_clear_pointer(&image, image_free);
     binary->image = image;
     g_atomic_int_set(&binary->is_loaded, true);
 }
@@ -152,7 +174,7 @@ static struct binary *bind_file(struct binaries *binaries, struct opener *opener
     binary = claim(binaries, identity, status.st_uid, &is_new);
     add_sighting(binaries, request->mapping, binary, &status);
     if (is_new)
-        publish(binary, image_load_elf(fd, NULL));
+        publish(binaries, binary, image_load_elf(fd, NULL));
     close(fd);
     return binary;
 }
@@ -169,20 +191,12 @@ static bool has_names(const struct mapping *mapping)
            (strcmp(mapping->path, MAPPING_VDSO) == 0 && mapping->start > UINT32_MAX);
 }
 
-static void serve(struct opener *opener, void *errand, void *data)
+/* Takes over the request, and the reference to the binary, which may be NULL. */
+static void answer(struct binaries *binaries, struct request *request, struct binary *binary)
 {
-    struct binaries *binaries = data;
-    g_autofree struct request *request = errand;
-    struct mapping *mapping = request->mapping;
-    struct binary *binary;
-    bool is_new = false;
-
-    binary = mapping->inode ? bind_file(binaries, opener, request)
-                            : claim(binaries, mapping->path, 0, &is_new);
-    if (is_new)
-        publish(binary, is_kernel(mapping) ? load_kernel(opener) : image_load_vdso(NULL));
-    g_atomic_pointer_set(&mapping->binding, binary ? (void *)binary : &not_found);
-    mapping_unref(mapping);
+    g_atomic_pointer_set(&request->mapping->binding, binary ? (void *)binary : &not_found);
+    mapping_unref(request->mapping);
+    g_free(request);
 
     g_mutex_lock(&binaries->lock);
     if (!--binaries->requests)
@@ -190,7 +204,27 @@ static void serve(struct opener *opener, void *errand, void *data)
     g_mutex_unlock(&binaries->lock);
 }
 
+static void serve(struct opener *opener, void *errand, void *data)
+{
+    struct binaries *binaries = data;
+    struct request *request = errand;
+    struct mapping *mapping = request->mapping;
+    struct binary *binary;
+    bool is_new = false;
+
+    binary = mapping->inode ? bind_file(binaries, opener, request)
+                            : claim(binaries, mapping->path, 0, &is_new);
+    if (is_new)
+        publish(binaries, binary, is_kernel(mapping) ? load_kernel(opener) : image_load_vdso(NULL));
+    answer(binaries, request, binary);
+}
+
 struct binaries *binaries_new(const struct opener *opener)
+{
+    return binaries_new_within(opener, BINARIES_KEPT_BYTES);
+}
+
+struct binaries *binaries_new_within(const struct opener *opener, size_t kept_bytes)
 {
     struct binaries *binaries = g_new0(struct binaries, 1);
 
@@ -198,13 +232,14 @@ struct binaries *binaries_new(const struct opener *opener)
     g_cond_init(&binaries->finished);
     binaries->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, binary_unref);
     binaries->sightings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, sighting_free);
-    binaries->loaders = errands_new(opener, LOADERS_MAX, serve, binaries);
+    binaries->loaders = lanes_new(opener, serve, binaries);
+    binaries->kept_bytes = kept_bytes;
     return binaries;
 }
 
 void binaries_free(struct binaries *binaries)
 {
-    errands_free(binaries->loaders);
+    lanes_free(binaries->loaders);
     g_hash_table_unref(binaries->sightings);
     g_hash_table_unref(binaries->by_identity);
     g_cond_clear(&binaries->finished);
@@ -224,7 +259,8 @@ void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32
     g_mutex_lock(&binaries->lock);
     binaries->requests++;
     g_mutex_unlock(&binaries->lock);
-    errands_add(binaries->loaders, request);
+    if (!lanes_add(binaries->loaders, mapping->device, request))
+        answer(binaries, request, NULL);
 }
 
 bool binaries_name(struct binaries *binaries, struct code_row *row)
@@ -288,7 +324,7 @@ static gboolean is_spare_binary(void *key, void *value, void *data)
         return false;
     }
     trimming->unused_bytes += binary->image ? image_size_bytes(binary->image) : 0;
-    return binary->used_ns < trimming->now_ns - UNUSED_KEPT_NS ||
+    return binary->found_no_room || binary->used_ns < trimming->now_ns - UNUSED_KEPT_NS ||
            trimming->unused_bytes > UNUSED_KEPT_BYTES;
 }
 

@@ -6,7 +6,11 @@
 
 struct binaries;
 
+/* The names that are kept at one time. The files of one owner get half of it. */
+#define BINARIES_KEPT_BYTES ((size_t)1 << 30)
+
 struct binaries *binaries_new(const struct opener *opener);
+struct binaries *binaries_new_within(const struct opener *opener, size_t kept_bytes);
 /* Waits for the files that are being loaded. Mappings may outlive it. */
 void binaries_free(struct binaries *binaries);
 

@@ -6,6 +6,7 @@
 
 #include "model/units.h"
 #include "symbols/functions.h"
+#include "symbols/image.h"
 
 /* Above the kernel's largest. */
 #define GONE_PID (1 << 23)
@@ -148,6 +149,28 @@ static void test_deleted_file_is_named_if_another_run_was_caught(void **state)
     assert_name(scene, mapping_new(&facts, g_get_real_time() * NS_PER_US), GONE_PID, "landmark");
 }
 
+static void test_owner_gets_half_of_the_room_for_names_and_gets_it_back(void **state)
+{
+    struct scene *scene = *state;
+    int fd = open(scene->own_path, O_RDONLY | O_CLOEXEC);
+    struct image *image = image_load_elf(fd, NULL);
+
+    close(fd);
+    binaries_free(scene->binaries);
+    scene->binaries = binaries_new_within(scene->opener, 3 * image_size_bytes(image));
+    image_free(image);
+    assert_name(scene, map_copy(scene), GONE_PID, "landmark");
+
+    struct mapping *second = map_copy(scene);
+    struct mapping_facts facts = scene->facts;
+
+    facts.path = scene->copy_path;
+    facts.inode = second->inode;
+    assert_name(scene, second, GONE_PID, "");
+    binaries_trim(scene->binaries, INT64_MAX);
+    assert_name(scene, mapping_new(&facts, INT64_MAX), GONE_PID, "landmark");
+}
+
 static void test_samples_are_summed_by_function_over_ten_seconds(void **state)
 {
     struct scene *scene = *state;
@@ -189,6 +212,7 @@ int main(void)
         TEST(test_file_rewritten_since_gives_no_names_whatever_its_mtime),
         TEST(test_our_private_data_is_not_opened_for_a_file_on_another_device),
         TEST(test_deleted_file_is_named_if_another_run_was_caught),
+        TEST(test_owner_gets_half_of_the_room_for_names_and_gets_it_back),
         TEST(test_samples_are_summed_by_function_over_ten_seconds),
     };
 
