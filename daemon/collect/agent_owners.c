@@ -15,7 +15,7 @@ bool agent_owners_get(const struct layout_area *shared, uint64_t number, uint32_
     *tid = order_load(&owner->tid);
     *since_ticks = order_load(&owner->since_ticks);
     order_after_copy();
-    return order_load(&shared->owner_count) - number<LAYOUT_OWNERS && * tid> 0 &&
+    return order_load(&shared->owner_count) - number < LAYOUT_OWNERS && *tid != 0 &&
            *tid <= HIGHEST_TID;
 }
 

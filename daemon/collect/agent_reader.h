@@ -46,8 +46,12 @@ struct agent_reading {
     uint64_t losses[LOSS_KINDS];
 };
 
+/* Each total costs the store two rows, and one program must leave it time for the others. */
+#define AGENT_READING_TOTALS 16384
+
 /* Adds to reading what happened since the last one. Open phases count up to now or, if it is not
- * 0, up to ended_ns, when the process exited or called exec. */
+ * 0, up to ended_ns, when the process exited or called exec. Until then, a reading that has
+ * AGENT_READING_TOTALS leaves the remaining threads to the next. */
 void agent_reader_read(struct agent_reader *reader, uint64_t ended_ns,
                        struct agent_reading *reading);
 

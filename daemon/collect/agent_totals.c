@@ -243,10 +243,13 @@ void agent_reader_read(struct agent_reader *reader, uint64_t ended_ns,
     struct area_copy copy = { .nodes = nodes };
     uint64_t end_ticks =
         ended_ns ? agent_clock_ticks_at(reader->clock, reader->source, ended_ns) : UINT64_MAX;
+    guint enough = ended_ns ? G_MAXUINT : reading->totals->len + AGENT_READING_TOTALS;
 
     agent_view_find_areas(reader);
-    for (uint32_t index = 0; index < reader->areas->len; index++)
-        read_area(reader, index, end_ticks, &copy, reading);
+    for (uint32_t left = reader->areas->len; left > 0 && reading->totals->len < enough; left--) {
+        read_area(reader, reader->next_area, end_ticks, &copy, reading);
+        reader->next_area = (reader->next_area + 1) % reader->areas->len;
+    }
     read_losses(reader, reading);
     reading->losses[LOSS_AGENT_UNREADABLE] += reader->damaged;
     reader->damaged = false;

@@ -47,7 +47,8 @@ struct agent_reader {
     uint64_t indexed_owner_count, indexed_at_ticks;
     uint64_t owners_known_from_ticks;
 
-    GArray *searched; /* uint32_t area indices */
+    GArray *searched;   /* uint32_t area indices */
+    uint32_t next_area; /* where the next reading starts */
     uint64_t read_losses[LAYOUT_LOSSES];
     bool damaged; /* since the last reading */
 };

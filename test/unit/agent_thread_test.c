@@ -230,6 +230,67 @@ static void test_calls_lost_for_want_of_a_descriptor_are_counted_later(void **st
     assert_int_equal(rig_calls(collector, "work") + rig_all_losses(collector), 100);
 }
 
+#define PATHS_EACH 4096
+
+static void call_many(const char *unused)
+{
+    for (int i = 0; i < PATHS_EACH; i++) {
+        char name[16];
+
+        g_snprintf(name, sizeof name, "%d", i);
+        rig_call(name);
+    }
+}
+
+static void test_threads_with_very_many_paths_are_read_in_turn_and_fully_at_the_end(void **state)
+{
+    enum {
+        THREADS = 3 * AGENT_READING_TOTALS / PATHS_EACH
+    };
+    uint32_t tids[THREADS];
+
+    for (int i = 0; i < THREADS; i++)
+        tids[i] = rig_run_thread(call_many, NULL);
+
+    struct rig_collector *collector = rig_attach();
+    rig_read(collector);
+    assert_int_equal(collector->totals->len, AGENT_READING_TOTALS);
+    rig_read_ended(collector, ticks_nanoseconds());
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(rig_sum(collector, NULL, tids[i]).calls, PATHS_EACH);
+}
+
+static void *keep_calling_many(void *barrier)
+{
+    for (int round = 0; round < 2; round++) {
+        call_many(NULL);
+        pthread_barrier_wait(barrier);
+        pthread_barrier_wait(barrier);
+    }
+    return NULL;
+}
+
+static void test_busy_threads_do_not_keep_later_ones_from_being_read(void **state)
+{
+    pthread_t threads[2 * AGENT_READING_TOTALS / PATHS_EACH];
+    struct rig_collector *collector = NULL;
+    pthread_barrier_t barrier;
+
+    pthread_barrier_init(&barrier, NULL, G_N_ELEMENTS(threads) + 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
+        pthread_create(&threads[i], NULL, keep_calling_many, &barrier);
+    for (int round = 0; round < 2; round++) {
+        pthread_barrier_wait(&barrier);
+        collector = collector ?: rig_attach();
+        rig_read(collector);
+        pthread_barrier_wait(&barrier);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
+        pthread_join(threads[i], NULL);
+    /* One half was read after one round, and the other after two. */
+    assert_int_equal(rig_calls(collector, NULL), 3 * AGENT_READING_TOTALS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -242,6 +303,8 @@ int main(void)
         rig_test(test_phases_in_signal_handlers_are_timed_or_counted_as_lost),
         rig_test(test_threads_past_the_limit_are_counted_until_an_area_is_free),
         rig_test(test_calls_lost_for_want_of_a_descriptor_are_counted_later),
+        rig_test(test_threads_with_very_many_paths_are_read_in_turn_and_fully_at_the_end),
+        rig_test(test_busy_threads_do_not_keep_later_ones_from_being_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
