@@ -1,32 +1,15 @@
 /* Chooses the agent's clock. */
 #include "clock.h"
 
-#include <fcntl.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "counter.h"
 #include "order.h"
 
 #define BRIEF_NS 400
 
 #if defined(__x86_64__)
-
-/* The kernel drops the counter from this list when it finds it unstable. Virtual machines often
- * list it without preferring it. */
-static bool counter_is_trusted(void)
-{
-    char list[256] = " ";
-    int fd = open("/sys/devices/system/clocksource/clocksource0/available_clocksource",
-                  O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return false;
-    bool listed = read(fd, list + 1, sizeof list - 2) > 0 && strstr(list, " tsc ");
-    close(fd);
-    return listed;
-}
 
 /* Only the collector measures the rate. Every server's is near enough to this for a threshold. */
 static uint64_t rough_counter_hz(void)
@@ -35,12 +18,6 @@ static uint64_t rough_counter_hz(void)
 }
 
 #else
-
-/* The architecture requires one steady counter for all CPUs. */
-static bool counter_is_trusted(void)
-{
-    return true;
-}
 
 static uint64_t rough_counter_hz(void)
 {
@@ -58,7 +35,7 @@ enum ticks_source agent_ticks_source(void)
 
     if (!order_load(&chosen)) {
         const char *wish = getenv("PHASOR_CLOCK");
-        bool counter = !(wish && strcmp(wish, "monotonic") == 0) && counter_is_trusted();
+        bool counter = !(wish && strcmp(wish, "monotonic") == 0) && agent_counter_is_trusted();
         int none = 0;
 
         order_replace(&chosen, &none, counter ? TICKS_COUNTER : TICKS_NANOSECONDS);

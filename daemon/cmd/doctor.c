@@ -15,6 +15,7 @@
 #include "cmd/settings.h"
 #include "collect/powercap.h"
 #include "collect/refusal.h"
+#include "counter.h"
 #include "endpoints.h"
 #include "query/format.h"
 #include "symbols/image.h"
@@ -148,15 +149,11 @@ static void check_meters(struct doctor *doctor, const char *sys_root)
         check_meter(doctor, zones->pdata[i]);
 }
 
-/* The kernel lists a counter as a clock source for as long as it trusts it. */
 static bool check_clock(struct doctor *doctor)
 {
     static const char subject[] = "cycle counter";
-    g_autofree char *sources = NULL;
 
-    if (g_file_get_contents("/sys/devices/system/clocksource/clocksource0/available_clocksource",
-                            &sources, NULL, NULL) &&
-        g_regex_match_simple("(^| )(tsc|arch_sys_counter)\\s", sources, 0, 0))
+    if (agent_counter_is_trusted())
         return say(doctor, true, subject, "the agent times phases with it");
     return say(doctor, false, subject,
                "the kernel does not list it as a clock source, so phases cost more; "
