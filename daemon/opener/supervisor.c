@@ -147,6 +147,9 @@ static void take_signal(struct supervisor *supervisor, int signal_fd)
     } else if (info.ssi_signo == SIGALRM && supervisor->is_stopping) {
         fprintf(stderr, "phasord: the worker did not stop within %d s\n", STOP_TIMEOUT_S);
         kill(supervisor->worker, SIGKILL);
+        /* FUSE can hold one of its threads even now, and it could then never be reaped. */
+        supervisor->worker = 0;
+        supervisor->worker_status = W_EXITCODE(0, SIGKILL);
     } else if ((info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT) &&
                !supervisor->is_stopping) {
         supervisor->is_stopping = true;

@@ -13,6 +13,7 @@
 void supervisor_block_signals(void);
 
 /* Serves control_fd, which it takes over, and passes SIGTERM and SIGINT on to the worker as
- * SIGTERM. Returns when the worker has ended, with its status as wait() gives it. */
+ * SIGTERM. Returns when the worker has ended, or was killed for not stopping, with its status as
+ * wait() gives it. */
 bool supervisor_run(int control_fd, const char *sys_root, pid_t worker, int *worker_status,
                     GError **error);

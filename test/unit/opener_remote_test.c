@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "opener/channel.h"
@@ -196,6 +197,28 @@ static void test_cost_covers_live_and_ended_helpers(void **state)
     assert_true(cost_ns(rig->opener) >= live_ns);
 }
 
+static void test_stop_does_not_wait_for_a_killed_worker_that_cannot_be_reaped(void **state)
+{
+    /* Being its sibling, the supervisor never sees this one end. */
+    pid_t worker = rig_child(supervisor_block_signals), supervisor = fork();
+    int fds[2], status = 0;
+
+    if (supervisor == 0) {
+        supervisor_block_signals();
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        channel_open_pair(fds);
+        kill(getpid(), SIGINT);
+        /* A lower number is taken first, so this ends the patience that SIGINT starts. */
+        kill(getpid(), SIGALRM);
+        supervisor_run(fds[0], "/sys", worker, &status, NULL);
+        _exit(WTERMSIG(status));
+    }
+    assert_int_equal(waitpid(worker, &status, 0), worker);
+    assert_int_equal(WTERMSIG(status), SIGKILL);
+    rig_await(waitpid(supervisor, &status, WNOHANG) == supervisor);
+    assert_int_equal(WEXITSTATUS(status), SIGKILL);
+}
+
 #define REMOTE(test) cmocka_unit_test_setup_teardown(test, rig_start_remote, rig_stop)
 
 int main(void)
@@ -209,6 +232,7 @@ int main(void)
         REMOTE(test_helpers_are_bounded),
         REMOTE(test_helper_dies_with_the_supervisor_after_acting_as_a_user),
         REMOTE(test_cost_covers_live_and_ended_helpers),
+        cmocka_unit_test(test_stop_does_not_wait_for_a_killed_worker_that_cannot_be_reaped),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
