@@ -2,9 +2,14 @@
 #include "symbols/demangle.h"
 
 #include <glib.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 #include "symbols/table.h"
 
@@ -20,6 +25,11 @@ struct output {
 };
 
 typedef int demangler(const char *name, int options, demangle_callbackref emit, void *data);
+
+/* Before binutils 2.34 this is missing, and no macro tells. A weak reference takes nothing from an
+ * archive, so its older neighbour is referred to as well. */
+__attribute__((weak)) demangler rust_demangle_callback;
+__attribute__((used)) static char *(*const rust_neighbour)(const char *, int) = rust_demangle;
 
 /* 300 bytes can expand to terabytes, and libiberty has no way to be told to stop. */
 static void emit(const char *piece, size_t size_bytes, void *data)
@@ -38,7 +48,7 @@ static bool run(demangler *demangle, const char *name, GString *text)
     g_string_truncate(text, 0);
     if (setjmp(output.full))
         return true;
-    return demangle(name, DMGL_NO_OPTS, emit, &output);
+    return demangle && demangle(name, DMGL_NO_OPTS, emit, &output);
 }
 
 static unsigned count_references(const char *name)
