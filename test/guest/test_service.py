@@ -176,6 +176,21 @@ def test_cpu_is_sampled_again_after_it_was_offline(node):
             node.run(f"kill {pid}")
 
 
+def test_throttled_samples_are_counted_and_the_time_is_not_lost(node):
+    setting = "/proc/sys/kernel/perf_event_max_sample_rate"
+    node.run(
+        f"""before=$(cat {setting})
+        echo 100 >{setting}
+        phasor run --rate 1000 -o /tmp/throttled.db spin throttled 4 2>/dev/null
+        echo $before >{setting}"""
+    )
+    answer = json.loads(node.run("phasor query usage --db /tmp/throttled.db --format json"))
+    quality, cpu_s = answer["quality"], answer["rows"][0]["cpu_s"]
+    assert quality["samples"] < 0.6 * 1000 * cpu_s
+    assert quality["samples"] + quality["throttled_samples"] == pytest.approx(1000 * cpu_s, rel=0.5)
+    assert any("throttled" in note for note in quality["notes"])
+
+
 def test_daemon_survives_a_full_disk(node):
     before = worker(node)
     # The last blocks are reserved for root, so the worker is refused and these tests are not.
