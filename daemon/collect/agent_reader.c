@@ -134,6 +134,8 @@ void agent_reader_free(struct agent_reader *reader)
 {
     if (!reader)
         return;
+    if (reader->allowance)
+        *reader->allowance += reader->charged;
     if (reader->header)
         munmap(reader->header, LAYOUT_HEADER_BYTES);
     if (reader->mapped_areas)
@@ -145,6 +147,22 @@ void agent_reader_free(struct agent_reader *reader)
     g_hash_table_unref(reader->owners);
     g_array_unref(reader->searched);
     g_free(reader);
+}
+
+void agent_reader_share_allowance(struct agent_reader *reader, uint32_t *allowance)
+{
+    reader->allowance = allowance;
+}
+
+static bool charge(struct agent_reader *reader, uint32_t count)
+{
+    if (!reader->allowance)
+        return true;
+    if (count > *reader->allowance)
+        return false;
+    *reader->allowance -= count;
+    reader->charged += count;
+    return true;
 }
 
 uint64_t agent_reader_id(const struct agent_reader *reader)
@@ -165,7 +183,7 @@ void agent_view_find_areas(struct agent_reader *reader)
 
     if (count <= reader->areas->len)
         return;
-    void *moved = count > reader->area_limit
+    void *moved = count > reader->area_limit || !charge(reader, count - reader->areas->len)
                       ? MAP_FAILED
                       : mremap((void *)reader->mapped_areas, reader->areas->len * LAYOUT_AREA_BYTES,
                                count * LAYOUT_AREA_BYTES, MREMAP_MAYMOVE);
@@ -225,7 +243,7 @@ static bool adopt_node(struct agent_reader *reader, const struct layout_area *sh
 
     const struct agent_node_view *parent = agent_view_node(area, node.parent);
     if (name[0] == '\0' || parent->depth == LAYOUT_DEPTH ||
-        reader->node_count == LAYOUT_PROCESS_NODES)
+        reader->node_count == LAYOUT_PROCESS_NODES || !charge(reader, 1))
         return false;
     node.depth = parent->depth + 1;
     node.path = intern_path(reader, parent->path, name, node.key.origin);

@@ -24,6 +24,10 @@ struct agent_reader;
 struct agent_reader *agent_reader_new(int fd, const struct agent_clock *clock, GError **error);
 void agent_reader_free(struct agent_reader *reader);
 
+/* From now on, each thread and path that it learns of takes one from *allowance, until the reader
+ * is freed. With none left it learns no more, and counts a loss. */
+void agent_reader_share_allowance(struct agent_reader *reader, uint32_t *allowance);
+
 /* What the memory claims about itself: a random number, and when it was made. */
 uint64_t agent_reader_id(const struct agent_reader *reader);
 uint64_t agent_reader_created_ns(const struct agent_reader *reader);

@@ -42,6 +42,7 @@ struct agent_reader {
 
     GTree *paths; /* a set; not hashed, since the program chooses the names */
     uint32_t node_count;
+    uint32_t *allowance, charged;
 
     GHashTable *owners; /* by tid; see agent_owners.c */
     uint64_t indexed_owner_count, indexed_at_ticks;

@@ -8,11 +8,18 @@
 /* Each is a mapping, and a process may have 65,530. */
 #define AGENTS_MAX 32768
 #define AGENTS_PER_USER_MAX 8192
+/* Threads and their paths, over all of one user's agents. Each takes about 100 bytes. */
+#define PATHS_PER_USER_MAX (1 << 20)
+
+struct user {
+    uint32_t agents; /* attached or detached */
+    uint32_t allowance;
+};
 
 struct attachment {
     struct process *process;
     guint place; /* in `attached` */
-    uint32_t uid;
+    struct user *user;
     struct agent_reader *readers[COPIES_MAX];
     unsigned count;
     /* Thread ids to and from the process's own, if those differ from ours. */
@@ -24,7 +31,7 @@ struct agents {
     struct batch *batch;
     GArray *earlier_cursors;
     GPtrArray *attached, *detached;
-    GHashTable *per_user; /* how many of both */
+    GHashTable *users; /* by uid */
     struct agent_reading reading;
 };
 
@@ -36,6 +43,7 @@ static void attachment_free(void *data)
         agent_reader_free(attachment->readers[i]);
     g_clear_pointer(&attachment->inner_tids, g_hash_table_unref);
     g_clear_pointer(&attachment->outer_tids, g_hash_table_unref);
+    attachment->user->agents--;
     process_unref(attachment->process);
     g_free(attachment);
 }
@@ -50,7 +58,7 @@ struct agents *agents_new(struct roster *roster, struct batch *batch, GArray *cu
         g_array_ref(cursors),
         g_ptr_array_new(),
         g_ptr_array_new_with_free_func(attachment_free),
-        g_hash_table_new(NULL, NULL),
+        g_hash_table_new_full(NULL, NULL, NULL, g_free),
         { g_array_new(FALSE, FALSE, sizeof(struct phase_total)),
           g_array_new(FALSE, FALSE, sizeof(struct phase_cursor)) },
     };
@@ -64,7 +72,7 @@ void agents_free(struct agents *agents)
     g_ptr_array_unref(agents->attached);
     g_ptr_array_unref(agents->detached);
     g_array_unref(agents->earlier_cursors);
-    g_hash_table_unref(agents->per_user);
+    g_hash_table_unref(agents->users);
     g_array_unref(agents->reading.totals);
     g_array_unref(agents->reading.cursors);
     g_free(agents);
@@ -120,12 +128,24 @@ static bool has_reader(const struct attachment *attachment, uint64_t id)
     return false;
 }
 
+static struct user *user_of(struct agents *agents, uint32_t uid)
+{
+    struct user *user = g_hash_table_lookup(agents->users, GUINT_TO_POINTER(uid));
+
+    if (!user) {
+        user = g_new(struct user, 1);
+        *user = (struct user){ .allowance = PATHS_PER_USER_MAX };
+        g_hash_table_insert(agents->users, GUINT_TO_POINTER(uid), user);
+    }
+    return user;
+}
+
 static bool has_room(struct agents *agents, const struct attachment *attachment, uint32_t uid)
 {
     if (attachment)
         return attachment->count < COPIES_MAX;
     return agents->attached->len + agents->detached->len < AGENTS_MAX &&
-           look_up(agents->per_user, uid) < AGENTS_PER_USER_MAX;
+           user_of(agents, uid)->agents < AGENTS_PER_USER_MAX;
 }
 
 static void expect_other_tids(struct attachment *attachment)
@@ -151,13 +171,15 @@ void agents_attach(struct agents *agents, struct process *process, struct agent_
     }
     if (!attachment) {
         attachment = process->agent = g_new(struct attachment, 1);
-        *attachment = (struct attachment){ process_ref(process), agents->attached->len, uid };
+        *attachment = (struct attachment){ process_ref(process), agents->attached->len,
+                                           user_of(agents, uid) };
         g_ptr_array_add(agents->attached, attachment);
-        put(agents->per_user, uid, look_up(agents->per_user, uid) + 1);
+        attachment->user->agents++;
         if (process->facts && process->facts->is_namespaced)
             expect_other_tids(attachment);
     }
     attachment->readers[attachment->count++] = reader;
+    agent_reader_share_allowance(reader, &attachment->user->allowance);
     resume(agents, id, reader);
     if (is_late)
         unplace_samples(agents, process);
@@ -276,7 +298,5 @@ void agents_close_window(struct agents *agents)
 
 void agents_next_window(struct agents *agents)
 {
-    EACH_POINTER (struct attachment, attachment, agents->detached)
-        put(agents->per_user, attachment->uid, look_up(agents->per_user, attachment->uid) - 1);
     g_ptr_array_set_size(agents->detached, 0);
 }

@@ -23,6 +23,6 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                                 "resource limits, and were not timed" },
     [LOSS_UNMATCHED_ENDS] = { "unmatched_ends", "calls of phasor_end had no open phase" },
     [LOSS_AGENT_UNREADABLE] = { "agent_errors",
-                                "readings of an agent were refused: its memory is damaged, or is "
-                                "from another version" },
+                                "readings of an agent were refused: its memory is damaged or from "
+                                "another version, or its user is past a limit" },
 };

@@ -318,6 +318,28 @@ static void test_resumed_reader_adds_only_what_was_not_stored(void **state)
     assert_int_equal(rig_all_losses(second), 0);
 }
 
+static void test_readers_stop_at_their_shared_allowance_and_give_it_back(void **state)
+{
+    struct rig_collector *first = rig_start(), *second = rig_collector_for(first->fd);
+    static uint32_t allowance;
+
+    allowance = 5;
+    agent_reader_share_allowance(first->reader, &allowance);
+    agent_reader_share_allowance(second->reader, &allowance);
+    rig_call("one");
+    rig_call("two");
+    rig_read(first);
+    rig_read(second);
+    assert_int_equal(rig_calls(first, NULL), 3);
+    assert_int_equal(rig_all_losses(first), 0);
+    assert_int_equal(rig_calls(second, NULL), 2);
+    assert_int_equal(second->losses[LOSS_AGENT_UNREADABLE], 1);
+
+    agent_reader_free(g_steal_pointer(&first->reader));
+    rig_read(second);
+    assert_int_equal(rig_calls(second, NULL), 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -334,6 +356,7 @@ int main(void)
         rig_test(test_long_names_stop_where_their_space_ends),
         rig_test(test_process_has_a_limit_of_paths_too),
         rig_test(test_site_peer_size_and_origin_each_make_a_total),
+        rig_test(test_readers_stop_at_their_shared_allowance_and_give_it_back),
         rig_test(test_resumed_reader_adds_only_what_was_not_stored),
     };
 
