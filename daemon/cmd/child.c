@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/witness.h"
 #include "collect/clocks.h"
 #include "model/error.h"
 
@@ -57,6 +58,7 @@ bool child_prepare(struct child *child, char **command, GError **error)
     if (child->pid < 0)
         return error_set_errno(error, "cannot start %s", command[0]);
     close(fds[1]);
+    child->witness_fd = witness_start(command);
     child->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     return true;
 }
@@ -89,7 +91,7 @@ int child_start(struct child *child)
 
 void child_abandon(struct child *child)
 {
-    close(child->start_fd);
+    shutdown(child->start_fd, SHUT_RDWR);
     waitpid(child->pid, NULL, 0);
 }
 
@@ -98,15 +100,15 @@ static int64_t timeval_ns(struct timeval time)
     return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
 }
 
-/* A terminal signals the whole group, and so does a child that signals us. A hang-up, though,
- * goes to the session's leader alone. */
 static bool is_for_child(const struct child *child, const struct signalfd_siginfo *signal)
 {
-    if (signal->ssi_code > 0)
-        return signal->ssi_signo == SIGALRM ||
-               (signal->ssi_signo == SIGHUP && getsid(0) == getpid());
-    return signal->ssi_signo != SIGCHLD && (pid_t)signal->ssi_pid != child->pid &&
-           (pid_t)signal->ssi_pid != getpid();
+    pid_t sender = signal->ssi_code <= 0 ? (pid_t)signal->ssi_pid : 0;
+
+    if (signal->ssi_signo == SIGCHLD || signal->ssi_signo == SIGXCPU || sender == getpid())
+        return false;
+    bool was_for_group = witness_also_got(child->witness_fd, signal->ssi_signo);
+
+    return sender != child->pid && !(was_for_group && getpgid(child->pid) == getpgrp());
 }
 
 bool child_poll(struct child *child)

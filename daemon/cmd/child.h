@@ -15,7 +15,7 @@
 struct child {
     pid_t pid;
     int signal_fd; /* readable when child_poll() has something to do */
-    int start_fd;
+    int start_fd, witness_fd;
     int status; /* as wait() gives it */
     int64_t own_cpu_ns, tree_cpu_ns;
 };

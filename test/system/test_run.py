@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from harness import ALICE, PHASOR, as_user, keyed, needs_root, query_file
@@ -57,6 +58,29 @@ def test_signal_reaches_the_command_and_we_end_as_it_does(scratch, programs, num
         process.send_signal(number)
         assert process.wait(30) == -number
     assert query_file(scratch / "out.db", "phases")["rows"][0]["calls"] == 4
+
+
+COUNTS_SIGNALS = '''
+import os, signal, sys
+if sys.argv[1] == "apart":
+    os.setpgid(0, 0)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGRTMIN + 1])
+print("ready", flush=True)
+signal.sigwait([signal.SIGRTMIN + 1])
+print(sum(bool(signal.sigtimedwait([signal.SIGRTMIN], 0)) for _ in range(5)))
+'''
+
+
+@pytest.mark.parametrize("group", ["shared", "apart"])
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_signal_to_us_or_to_the_group_arrives_once(scratch, send, group):
+    command = [PHASOR, "run", "-o", scratch / "out.db", sys.executable, "-c", COUNTS_SIGNALS, group]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+        process.stdout.readline()
+        # Real-time signals queue, and the lower one comes first.
+        send(process.pid, signal.SIGRTMIN)
+        process.send_signal(signal.SIGRTMIN + 1)
+        assert process.communicate(timeout=30)[0] == b"1\n"
 
 
 def test_existing_file_is_kept_and_the_command_does_not_run(scratch):
