@@ -2,12 +2,15 @@
 
 #include <stdio.h>
 
+#include "store/quota.h"
+
 #define BACKLOG_MAX_WINDOWS 120
 /* Windows that hold nothing but the fact that they were observed are written together. */
 #define QUIET_MAX_WINDOWS 10
 
 struct scribe {
     struct writer *writer;
+    struct quota *quota;
     struct functions *functions;
     GThread *thread;
     GAsyncQueue *queue; /* of arrays of windows; an empty one ends the thread */
@@ -46,6 +49,7 @@ static void write_unwritten(struct scribe *scribe, bool is_last)
 static void take_windows(struct scribe *scribe, GPtrArray *windows, bool is_last)
 {
     for (guint i = 0; i < windows->len; i++) {
+        quota_apply(scribe->quota, windows->pdata[i]);
         functions_take(scribe->functions, windows->pdata[i], is_last && i == windows->len - 1);
         g_ptr_array_add(scribe->unwritten, windows->pdata[i]);
     }
@@ -79,6 +83,7 @@ struct scribe *scribe_new(struct writer *writer, struct functions *functions)
 
     *scribe = (struct scribe){
         .writer = writer,
+        .quota = quota_new(QUOTA_PER_HOUR),
         .functions = functions,
         .queue = g_async_queue_new(),
         .unwritten = g_ptr_array_new_with_free_func((GDestroyNotify)window_free),
@@ -132,6 +137,7 @@ bool scribe_finish(struct scribe *scribe, struct window *window, GError **error)
     }
     take_windows(scribe, gather(scribe, window), true);
     writer_free(scribe->writer);
+    quota_free(scribe->quota);
     functions_free(scribe->functions);
     g_ptr_array_unref(scribe->unwritten);
     g_async_queue_unref(scribe->queue);

@@ -25,4 +25,8 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
     [LOSS_AGENT_UNREADABLE] = { "agent_errors",
                                 "readings of an agent were refused: its memory is damaged or from "
                                 "another version, or its user is past a limit" },
+    [LOSS_OVER_QUOTA] = { "over_quota",
+                          "samples and phase calls came after their job had reached the store's "
+                          "hourly limit of threads or phases; they are in the totals, with thread "
+                          "null and perhaps as phase [other]" },
 };
