@@ -1,9 +1,8 @@
--- Deletes the windows of step ?1 from before ?2.
+-- Deletes the windows of step ?1 from before ?2, apart from what age_functions.sql deletes.
 
 DELETE FROM observed WHERE step_s = ?1 AND time_s < ?2;
 DELETE FROM coverage WHERE step_s = ?1 AND time_s < ?2;
 DELETE FROM usage WHERE step_s = ?1 AND time_s < ?2;
-DELETE FROM function_usage WHERE step_s = ?1 AND time_s < ?2;
 DELETE FROM phase_total WHERE step_s = ?1 AND time_s < ?2;
 DELETE FROM energy WHERE step_s = ?1 AND time_s < ?2;
 DELETE FROM loss WHERE step_s = ?1 AND time_s < ?2;

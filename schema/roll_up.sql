@@ -26,8 +26,14 @@ INSERT INTO function_usage
 SELECT ?2, time_s / ?2 * ?2, series, function, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
        sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
-FROM function_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+FROM function_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4 AND (?2 < 3600 OR event = 0)
 GROUP BY 2, series, function, event, CASE WHEN ?2 < 600 OR function = 0 THEN cpu END;
+
+INSERT INTO program_usage
+SELECT ?2, time_s / ?2 * ?2, series, function, event, sampled,
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+FROM program_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, function, event, sampled;
 
 INSERT INTO phase_total
 SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
@@ -48,8 +54,10 @@ FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, node, process, kind;
 
 INSERT OR REPLACE INTO function_seen
-SELECT function, max(time_s)
-FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+SELECT function, max(time_s) FROM (
+    SELECT function, time_s FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+    UNION ALL
+    SELECT function, time_s FROM program_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3)
 GROUP BY function;
 
 INSERT OR REPLACE INTO series_seen
@@ -57,6 +65,8 @@ SELECT series, max(time_s) FROM (
     SELECT series, time_s FROM usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+    UNION ALL
+    SELECT series, time_s FROM program_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM phase_total WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3)
 GROUP BY series;

@@ -1,7 +1,7 @@
 -- What keeping the tiers and the size cap needs to know. "-- = NAME" starts a statement.
 
 -- = tiers
-SELECT step_s, kept_from_s, closed_until_s FROM tier ORDER BY step_s;
+SELECT step_s, kept_from_s, closed_until_s, functions_from_s FROM tier ORDER BY step_s;
 
 -- = oldest
 SELECT time_s FROM observed WHERE step_s = ?1 ORDER BY time_s LIMIT 1;

@@ -198,6 +198,16 @@ void coverage_read_energy(struct reading *reading)
     }
 }
 
+void coverage_drop_counters(struct reading *reading, const char *reason)
+{
+    struct coverage *coverage = reading->coverage;
+
+    coverage->dropped = (UINT64_C(1) << coverage->counters->len) - 1;
+    coverage->anywhere &= ~coverage->dropped;
+    if (coverage->dropped)
+        reading_note(reading, "%s", reason);
+}
+
 void coverage_free(struct coverage *coverage)
 {
     g_hash_table_unref(coverage->nodes);
@@ -211,7 +221,7 @@ uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t win
 
     if (!window || window->node != node || window->time_s != window_s)
         window = coverage->latest = find_window(coverage, node, window_s);
-    return window ? window->covered : 0;
+    return window ? window->covered & ~coverage->dropped : 0;
 }
 
 static void note_partial(struct reading *reading, const char *name, int64_t covered_ns)
@@ -231,7 +241,7 @@ void coverage_note_counters(struct reading *reading, uint64_t given, uint64_t mi
         const struct counter *counter = &g_array_index(counters, struct counter, i);
         double running_share = (double)counter->running_ns / MAX(counter->enabled_ns, 1);
 
-        if (missing >> i & 1)
+        if ((missing & ~reading->coverage->dropped) >> i & 1)
             reading_note(reading, "%s is null where it was not measured", counter->name);
         if (!(given >> i & 1))
             continue;

@@ -19,6 +19,7 @@ struct coverage {
     GHashTable *nodes; /* by id, tables of struct window by time */
     GArray *counters;
     uint64_t anywhere; /* the bits of all windows together */
+    uint64_t dropped;
     int64_t observed_ns, metered_ns;
     bool has_unfitted;
 
@@ -30,6 +31,8 @@ struct coverage {
 void coverage_read(struct reading *reading);
 void coverage_read_counters(struct reading *reading);
 void coverage_read_energy(struct reading *reading);
+/* From now on no window has counters. The reason is noted in place of the notes on each. */
+void coverage_drop_counters(struct reading *reading, const char *reason);
 void coverage_free(struct coverage *coverage);
 
 uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t window_s);

@@ -93,7 +93,7 @@ static void fill(struct reading *reading)
     g_auto(Groups) rows = { 0 };
     uint64_t metered;
 
-    scope_read(reading, energy_facts.finest_s);
+    scope_read(reading, &energy_facts);
     coverage_read(reading);
     coverage_read_energy(reading);
     groups_init(&domains, reading, sizeof(struct sums) / sizeof(int64_t));

@@ -321,7 +321,7 @@ static void fill(struct reading *reading)
     g_autoptr(GHashTable) processes = g_hash_table_new(NULL, NULL);
     struct listing listing = { reading, jobs, processes };
 
-    scope_read(reading, cpu_facts.finest_s);
+    scope_read(reading, &cpu_facts);
     coverage_read(reading);
     coverage_read_energy(reading);
     read_stays(&listing);

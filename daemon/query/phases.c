@@ -96,7 +96,7 @@ static void fill(struct reading *reading)
     g_auto(Groups) threads = { 0 };
     g_auto(Groups) rows = { 0 };
 
-    scope_read(reading, facts.finest_s);
+    scope_read(reading, &facts);
     coverage_read(reading);
     groups_init(&threads, reading, BYTES + 1);
     groups_init(&rows, reading, SUMS);

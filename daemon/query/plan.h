@@ -7,7 +7,7 @@
 
 /* A row of the table `tier`. */
 struct tier {
-    int64_t step_s, kept_from_s, closed_until_s;
+    int64_t step_s, kept_from_s, closed_until_s, functions_from_s;
 };
 
 /* Neighbouring windows of one tier. */

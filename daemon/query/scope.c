@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "model/each.h"
 #include "model/units.h"
 #include "query/catalog.h"
-#include "query/statements.h"
 #include "query/times.h"
 
 /* How far a job's rows can lie outside its start and end. */
@@ -31,7 +31,8 @@ static void read_tiers(struct reading *reading, struct scope *scope)
     while (reading_step(reading, statement)) {
         struct tier tier = { sqlite3_column_int64(statement, 0),
                              column_up_to(statement, 1, TIME_MAX_S),
-                             column_up_to(statement, 2, TIME_MAX_S) };
+                             column_up_to(statement, 2, TIME_MAX_S),
+                             column_up_to(statement, 3, TIME_MAX_S) };
 
         if (tier.step_s < 1 || tier.step_s > TIER_MAX_S || tier.step_s % finer_s) {
             reading_fail(reading, ERROR_FAILED, "the store's table of tiers is damaged");
@@ -183,11 +184,22 @@ static void report(struct reading *reading)
                      plan->step_s);
 }
 
-void scope_read(struct reading *reading, int64_t finest_s)
+static void fit_to_facts(struct scope *scope, const struct facts *facts, struct plan_goal *goal)
+{
+    EACH (struct tier, tier, scope->tiers) {
+        if (facts->has_functions)
+            tier->kept_from_s = MAX(tier->kept_from_s, tier->functions_from_s);
+        /* Counters for only a part of the range would not be shown. */
+        if (tier->step_s == facts->counters_up_to_s && tier->kept_from_s <= goal->from_s)
+            goal->preferred_s = tier->step_s;
+    }
+}
+
+void scope_read(struct reading *reading, const struct facts *facts)
 {
     const struct request *request = reading->request;
     struct scope *scope = reading->scope = g_new0(struct scope, 1);
-    struct plan_goal goal = { .finest_s = finest_s };
+    struct plan_goal goal = { .finest_s = facts->finest_s };
 
     scope->tiers = g_array_new(false, false, sizeof(struct tier));
     scope->has_steps = request_groups_by(request, DIMENSION_TIME);
@@ -200,6 +212,7 @@ void scope_read(struct reading *reading, int64_t finest_s)
     narrow_to_range(request, scope, &goal);
     if (scope->has_steps)
         goal.step_s = request->step_s ? request->step_s : default_step_s(scope, &goal);
+    fit_to_facts(scope, facts, &goal);
     if (request_uses(request, DIMENSION_CPU))
         goal.preferred_s = CPU_TIER_S;
     plan_make(&scope->plan, scope->tiers, goal);

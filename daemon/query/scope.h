@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/plan.h"
-#include "query/reading.h"
+#include "query/statements.h"
 
 struct scope {
     GArray *tiers;
@@ -18,9 +18,8 @@ struct scope {
 /* The time of one stay, from statement_stays(). One that still runs ends at G_MAXINT64. */
 void scope_stay_span(sqlite3_stmt *stay, int64_t *start_ns, int64_t *end_ns);
 
-/* Sets reading->scope, and the range and step in `quality`. finest_s is that of the view's table.
- */
-void scope_read(struct reading *reading, int64_t finest_s);
+/* Sets reading->scope, and the range and step in `quality`. The facts are the view's own. */
+void scope_read(struct reading *reading, const struct facts *facts);
 void scope_free(struct scope *scope);
 
 bool scope_has_node(struct reading *reading, int64_t node);

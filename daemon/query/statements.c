@@ -32,7 +32,8 @@ static const struct {
     "SELECT time_s, span_ns FROM observed WHERE step_s = :step AND time_s >= :from ORDER BY time_s"
 
 static const char *const fixed[] = {
-    [STATEMENT_TIERS] = "SELECT step_s, kept_from_s, closed_until_s FROM tier ORDER BY step_s",
+    [STATEMENT_TIERS] =
+        "SELECT step_s, kept_from_s, closed_until_s, functions_from_s FROM tier ORDER BY step_s",
     [STATEMENT_FIRST_OBSERVED] = OBSERVED " LIMIT 1",
     [STATEMENT_LAST_OBSERVED] = OBSERVED " DESC LIMIT 1",
     [STATEMENT_SERIES] = "SELECT process, thread, path FROM series WHERE id = :id",
@@ -41,7 +42,7 @@ static const char *const fixed[] = {
     [STATEMENT_MISSING_SOURCES] = "SELECT node, name, detail FROM source WHERE NOT active",
     [STATEMENT_JOB_PROCESSES] =
         "SELECT p.id, p.app, p.rank FROM process p WHERE p.job = :id AND " SEES_PROCESS("p")
-        " ORDER BY p.id",
+        " AND p.id > 0 ORDER BY p.id",
 };
 
 /* clang-format on */

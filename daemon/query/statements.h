@@ -8,6 +8,8 @@ struct facts {
     const char *table, *columns;
     const char *condition; /* may be NULL */
     int64_t finest_s;
+    bool has_functions;       /* and so starts at a tier's functions_from_s */
+    int64_t counters_up_to_s; /* the coarsest tier that has counters, or 0 if all do */
 };
 
 /* For :step, :from and :to: time_s, then the columns. */
@@ -38,7 +40,7 @@ enum {
 sqlite3_stmt *statement_stays(struct reading *reading, GPtrArray *const filters[DIMENSIONS]);
 
 enum fixed_statement {
-    STATEMENT_TIERS,           /* step_s, kept_from_s, closed_until_s */
+    STATEMENT_TIERS,           /* step_s, kept_from_s, closed_until_s, functions_from_s */
     STATEMENT_FIRST_OBSERVED,  /* for :step and :from: time_s, span_ns */
     STATEMENT_LAST_OBSERVED,   /* the same */
     STATEMENT_SERIES,          /* for :id: process, thread, path */

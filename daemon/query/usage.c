@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "model/each.h"
 #include "query/coverage.h"
 #include "query/groups.h"
 #include "query/losses.h"
@@ -34,13 +35,17 @@ struct sums {
     int64_t counts[];
 };
 
-enum {
-    USAGE_CPU = USAGE_IDLE_UJ + 1,
-    USAGE_FUNCTION
+#define FUNCTION_COLUMNS USAGE_COLUMNS ", function"
+#define USAGE_FUNCTION (USAGE_IDLE_UJ + 1)
+
+static const struct facts plain_facts = { "usage", USAGE_COLUMNS, NULL, 1 };
+static const struct facts thread_facts = {
+    "function_usage", FUNCTION_COLUMNS, NULL, 10, true, 600
 };
-static const struct facts plain_facts = { "usage", USAGE_COLUMNS ", cpu", NULL, 1 };
-static const struct facts function_facts = { "function_usage", USAGE_COLUMNS ", cpu, function",
-                                             NULL, 10 };
+/* These two together have the same sums in far fewer rows, without pid, rank, thread and CPU. */
+static const struct facts program_facts = { "program_usage", FUNCTION_COLUMNS, NULL, 10, true };
+static const struct facts sub_minute_facts = { "function_usage", FUNCTION_COLUMNS, ":step < 60", 10,
+                                               true };
 
 struct cpu_time usage_read_cpu_time(const struct scan *scan)
 {
@@ -118,12 +123,16 @@ static bool select_by(struct reading *reading, struct group_key *key, enum catal
     return key->labels[kind] != NULL;
 }
 
-static void sum_rows(struct reading *reading, const struct facts *facts, struct groups *groups)
+static void sum_rows(struct reading *reading, struct facts facts, struct groups *groups)
 {
     bool uses_cpu = request_uses(reading->request, DIMENSION_CPU), lacks_cpu = false;
+    /* Each column costs time in every row. */
+    g_autofree char *columns = g_strconcat(facts.columns, uses_cpu ? ", cpu" : "", NULL);
+    int cpu_column = USAGE_FUNCTION + facts.has_functions;
     g_auto(Scan) scan = { 0 };
 
-    for (scan_start(&scan, reading, facts, &reading->scope->plan); scan_next(&scan);) {
+    facts.columns = columns;
+    for (scan_start(&scan, reading, &facts, &reading->scope->plan); scan_next(&scan);) {
         const struct series *series = catalog_series(reading, scan_integer(&scan, USAGE_SERIES));
         struct group_key key;
         struct group *group;
@@ -131,11 +140,11 @@ static void sum_rows(struct reading *reading, const struct facts *facts, struct 
         if (!series)
             continue;
         key = groups_key(reading, series, scan.window_s);
-        if (facts == &function_facts &&
+        if (facts.has_functions &&
             !select_by(reading, &key, CATALOG_FUNCTION, scan_integer(&scan, USAGE_FUNCTION)))
             continue;
         if (uses_cpu) {
-            int64_t cpu = scan_integer(&scan, USAGE_CPU);
+            int64_t cpu = scan_integer(&scan, cpu_column);
 
             lacks_cpu |= cpu == CPU_UNKNOWN;
             if (!select_by(reading, &key, CATALOG_CPU, cpu))
@@ -216,21 +225,46 @@ static void write_table(struct reading *reading, const struct groups *groups)
     usage_report(reading, &total, given, missing);
 }
 
+static const struct facts *choose_facts(const struct request *request)
+{
+    if (!request_uses(request, DIMENSION_FUNCTION) && !request_uses(request, DIMENSION_MODULE))
+        return &plain_facts;
+    if (request_uses(request, DIMENSION_PID) || request_uses(request, DIMENSION_RANK) ||
+        request_uses(request, DIMENSION_THREAD) || request_uses(request, DIMENSION_CPU))
+        return &thread_facts;
+    return &program_facts;
+}
+
+static bool keeps_counters(const struct plan *plan, const struct facts *facts)
+{
+    EACH (struct segment, segment, plan->segments) {
+        if (facts->counters_up_to_s && segment->step_s > facts->counters_up_to_s)
+            return false;
+    }
+    return true;
+}
+
 static void fill(struct reading *reading)
 {
     const struct request *request = reading->request;
-    bool uses_functions =
-        request_uses(request, DIMENSION_FUNCTION) || request_uses(request, DIMENSION_MODULE);
-    const struct facts *facts = uses_functions ? &function_facts : &plain_facts;
+    struct facts facts = *choose_facts(request);
     g_auto(Groups) groups = { 0 };
 
-    scope_read(reading, facts->finest_s);
+    scope_read(reading, &facts);
     coverage_read(reading);
     coverage_read_counters(reading);
     coverage_read_energy(reading);
+    if (!keeps_counters(&reading->scope->plan, &facts)) {
+        facts.condition = "event = 0";
+        coverage_drop_counters(reading, "counters are null, since by function they are no longer "
+                                        "kept for each pid, rank, thread and cpu in this range; "
+                                        "ask without those, or without function and module");
+    }
     groups_init(&groups, reading,
                 sizeof(struct sums) / sizeof(int64_t) + reading->coverage->counters->len);
     sum_rows(reading, facts, &groups);
+    if (choose_facts(request) == &program_facts)
+        sum_rows(reading, sub_minute_facts, &groups);
     if (!request->by_count && !groups.all->len)
         groups_find(&groups, &(struct group_key){ 0 })->covered = reading->coverage->anywhere;
     write_table(reading, &groups);

@@ -6,12 +6,19 @@
 #define DAY_S (24 * HOUR_S)
 
 /* The hourly tier is kept until the size cap. */
-static const int64_t kept_for_s[TIERS - 1] = { 5 * MINUTE_S, 5 * MINUTE_S, 2 * HOUR_S, 7 * DAY_S };
+static const struct {
+    int64_t totals_s, functions_s;
+} kept_for[TIERS - 1] = {
+    { 5 * MINUTE_S, 5 * MINUTE_S },
+    { 5 * MINUTE_S, 5 * MINUTE_S },
+    { 2 * HOUR_S, 2 * HOUR_S },
+    { 7 * DAY_S, 6 * HOUR_S },
+};
 
 struct tiers {
     struct statements *statements;
     struct tier {
-        int64_t step_s, kept_from_s, closed_until_s;
+        int64_t step_s, kept_from_s, closed_until_s, functions_from_s;
     } at[TIERS];
     int count;
 };
@@ -23,7 +30,7 @@ static void take_tier(sqlite3_stmt *row, void *data)
     if (tiers->count < TIERS)
         tiers->at[tiers->count++] =
             (struct tier){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                           sqlite3_column_int64(row, 2) };
+                           sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3) };
 }
 
 static bool load(struct tiers *tiers, struct statements *statements)
@@ -58,12 +65,22 @@ static void roll_up(struct tiers *tiers, int64_t now_s)
         statements_run_file(tiers->statements, "roll_up.sql",
                             VALUES(integer(tiers->at[i - 1].step_s), integer(tier->step_s),
                                    integer(tier->closed_until_s), integer(until_s)));
+        if (tier->step_s == MINUTE_S)
+            statements_run_file(tiers->statements, "programs.sql",
+                                VALUES(integer(tier->closed_until_s)));
         tier->closed_until_s = until_s;
     }
 }
 
+static void drop_functions_before(struct tiers *tiers, int index, int64_t time_s)
+{
+    statements_run_file(tiers->statements, "age_functions.sql",
+                        VALUES(integer(tiers->at[index].step_s), integer(time_s)));
+}
+
 static void drop_before(struct tiers *tiers, int index, int64_t time_s)
 {
+    drop_functions_before(tiers, index, time_s);
     statements_run_file(tiers->statements, "age.sql",
                         VALUES(integer(tiers->at[index].step_s), integer(time_s)));
 }
@@ -71,10 +88,14 @@ static void drop_before(struct tiers *tiers, int index, int64_t time_s)
 static void age(struct tiers *tiers, int64_t now_s)
 {
     for (int i = 0; i < TIERS - 1; i++) {
-        int64_t from_s = round_down(now_s - kept_for_s[i], MAX(tiers->at[i + 1].step_s, MINUTE_S));
+        int64_t grain_s = MAX(tiers->at[i + 1].step_s, MINUTE_S);
+        int64_t from_s = round_down(now_s - kept_for[i].totals_s, grain_s);
+        int64_t functions_from_s = round_down(now_s - kept_for[i].functions_s, grain_s);
 
         if (from_s > tiers->at[i].kept_from_s)
             drop_before(tiers, i, from_s);
+        if (functions_from_s > MAX(from_s, tiers->at[i].functions_from_s))
+            drop_functions_before(tiers, i, functions_from_s);
     }
 }
 

@@ -40,6 +40,7 @@ CREATE INDEX job_by_alias ON job (alias) WHERE alias IS NOT NULL;
 
 -- One program image in one process: exec starts a new row. A row without a pid sums processes
 -- too brief to sample one by one. Only administrators see a row that is private or has no uid.
+-- A row with a negative id is no process but a program: see program_of.
 CREATE TABLE process (
     id INTEGER PRIMARY KEY,
     node INTEGER NOT NULL,
@@ -57,6 +58,14 @@ CREATE TABLE process (
 );
 CREATE INDEX process_by_job ON process (job);
 CREATE INDEX process_running ON process (node) WHERE end_ns IS NULL;
+CREATE INDEX process_program ON process (job, app, job_step, uid) WHERE id < 0;
+
+-- A program stands for the processes that differ only in pid, rank and time.
+CREATE VIEW program_of AS
+SELECT m.id AS member, p.id AS program
+FROM process AS m CROSS JOIN process AS p INDEXED BY process_program
+WHERE p.id < 0 AND p.job IS m.job AND p.app IS m.app AND p.job_step IS m.job_step
+  AND p.uid IS m.uid AND p.user IS m.user AND p.private = m.private AND p.node = m.node;
 
 -- A phase together with the phases around it.
 CREATE TABLE path (
@@ -130,10 +139,12 @@ CREATE TABLE domain (
 -- Each table below holds the same data once per tier, in windows [time_s, time_s + step_s) that
 -- start at multiples of step_s. A tier is whole from kept_from_s up to closed_until_s; what is
 -- later is still only in finer tiers. Select one step_s, or rows count several times.
+-- function_usage and program_usage are whole only from functions_from_s, if that is later.
 CREATE TABLE tier (
     step_s INTEGER PRIMARY KEY,
     kept_from_s INTEGER NOT NULL DEFAULT 0,
-    closed_until_s INTEGER NOT NULL DEFAULT 0
+    closed_until_s INTEGER NOT NULL DEFAULT 0,
+    functions_from_s INTEGER NOT NULL DEFAULT 0
 );
 INSERT INTO tier (step_s) VALUES (1), (10), (60), (600), (3600);
 
@@ -183,7 +194,7 @@ CREATE TABLE usage (
 ) WITHOUT ROWID;
 
 -- usage again, by the sampled function. It has no 1 s tier, and its 10 s tier includes the
--- window that is still open.
+-- window that is still open. Its 3600 s tier has only event 0; program_usage has the others.
 CREATE TABLE function_usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -196,6 +207,22 @@ CREATE TABLE function_usage (
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, function, event, cpu)
+) WITHOUT ROWID;
+
+-- function_usage again from the 60 s tier on, summed over CPUs and over each program's processes
+-- and threads, as they were described when the minute closed. Its series are those of programs.
+CREATE TABLE program_usage (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    function INTEGER NOT NULL,
+    event INTEGER NOT NULL,
+    sampled INTEGER NOT NULL, -- whether samples > 0, which keeps unsampled time apart
+    samples INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, series, function, event, sampled)
 ) WITHOUT ROWID;
 
 -- The agents' exact totals. A call counts when it begins, and an open phase adds time to each

@@ -13,6 +13,8 @@ static const struct {
     { "usage", "series, event, cpu", "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 1 },
     { "function_usage", "series, function, event, cpu",
       "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 10 },
+    { "program_usage", "series, function, event, sampled",
+      "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 60 },
     { "phase_total", "series, site, peer, size_class",
       "sum(calls), sum(wall_ns), sum(self_ns), sum(bytes)", 1 },
     { "energy", "domain",
@@ -65,13 +67,20 @@ sqlite3 *query_store_new(const char *path, int seconds)
 void query_store_roll_up(sqlite3 *db, int seconds)
 {
     query_store_run(db, "UPDATE tier SET closed_until_s = (T0 + %d) / step_s * step_s", seconds);
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        if (strcmp(tables[i].name, "program_usage") == 0) {
+            g_auto(GStrv) parts = g_strsplit(sql_file("programs.sql"), "?1", -1);
+            g_autofree char *sql = g_strjoinv("0", parts);
+
+            query_store_run(db, "%s", sql);
+        }
         query_store_run(db,
                         "INSERT INTO %s SELECT t.step_s, time_s / t.step_s * t.step_s, %s, %s "
                         "FROM %s f, tier t WHERE f.step_s = %d AND t.step_s > f.step_s AND "
                         "time_s < closed_until_s GROUP BY 1, 2, %s",
                         tables[i].name, tables[i].keys, tables[i].sums, tables[i].name,
                         tables[i].finest_s, tables[i].keys);
+    }
 }
 
 void query_store_age(sqlite3 *db, int step_s, int seconds)

@@ -26,6 +26,8 @@ static void assert_no_dangling_id(const struct store_rig *rig)
         { "usage", "series", "series" },
         { "function_usage", "series", "series" },
         { "function_usage", "function", "function" },
+        { "program_usage", "series", "series" },
+        { "program_usage", "function", "function" },
         { "phase_total", "series", "series" },
         { "loss", "process", "process" },
         { "series", "process", "process" },
@@ -94,7 +96,8 @@ static void check_cap(struct store_rig *rig, int64_t max_bytes, int rows, int64_
 static void test_small_store_stays_under_its_cap(void **state)
 {
     check_cap(*state, MIB, 80, 1200);
-    assert_in_range(store_rig_integer(*state, "SELECT count(*) FROM process"), 10, 149);
+    assert_in_range(store_rig_integer(*state, "SELECT count(*) FROM process WHERE id > 0"), 10,
+                    149);
 }
 
 static void test_larger_store_drops_old_days_before_recent_detail(void **state)

@@ -183,7 +183,7 @@ static void test_long_outage_counts_its_lost_windows_and_keeps_their_processes(v
     assert_near(store_rig_ask(rig, ADMINISTRATOR, "usage", loss_infos[LOSS_WINDOWS].name), 30, 0);
     assert_near(store_rig_ask(rig, ADMINISTRATOR, "usage", "energy_j"), 2 * 121, 0);
     assert_near(store_rig_ask(rig, ADMINISTRATOR, "usage by=function", "energy_j"), 2 * 121, 0);
-    assert_int_equal(store_rig_integer(rig, "SELECT count(*) FROM process"), 151);
+    assert_int_equal(store_rig_integer(rig, "SELECT count(*) FROM process WHERE id > 0"), 151);
 }
 
 int main(void)

@@ -1,0 +1,5 @@
+-- Deletes the function rows of step ?1 from before ?2.
+
+DELETE FROM function_usage WHERE step_s = ?1 AND time_s < ?2;
+DELETE FROM program_usage WHERE step_s = ?1 AND time_s < ?2;
+UPDATE tier SET functions_from_s = max(functions_from_s, ?2) WHERE step_s = ?1;
