@@ -7,6 +7,7 @@ from pathlib import Path
 
 import agent_rows
 import daemon_rows
+import store_rows
 from harness import Daemon
 from tree import BUILD
 
@@ -20,6 +21,7 @@ GROUPS = {
     "agent": agent_with_daemon,
     "slowdown": daemon_rows.slowdown_rows,
     "idle": daemon_rows.idle_rows,
+    "store": store_rows.rows,
 }
 
 
