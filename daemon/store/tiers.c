@@ -1,9 +1,12 @@
 #include "store/tiers.h"
 
+#include <sys/statvfs.h>
+
 #define TIERS 5
 #define MINUTE_S 60
 #define HOUR_S 3600
 #define DAY_S (24 * HOUR_S)
+#define SPARE_MAX_BYTES (64 << 20)
 
 /* The hourly tier is kept until the size cap. */
 static const struct {
@@ -137,16 +140,34 @@ static bool drop_oldest_hours(struct tiers *tiers, int64_t before_s, double shar
     return true;
 }
 
+/* What the file has and the disk can add, less a part for the log and the next roll-up. */
+static int64_t disk_limit_bytes(struct statements *statements)
+{
+    struct statvfs disk;
+
+    if (statvfs(sqlite3_db_filename(statements->db, "main"), &disk) < 0 || !disk.f_blocks)
+        return INT64_MAX;
+    double room_bytes =
+        (double)disk.f_bavail * disk.f_frsize + statements_run(statements, "file_bytes", NULL);
+
+    return MIN(room_bytes - MIN(room_bytes / 4, SPARE_MAX_BYTES), 0x1p62);
+}
+
 /* History older than a day goes first, then detail, and then the rest of the history. */
 static bool make_room(struct tiers *tiers, const struct retention *retention, int64_t now_s)
 {
     struct statements *statements = tiers->statements;
     bool has_forgotten = false;
-    int64_t used_bytes;
+    int64_t used_bytes, max_bytes = retention->max_bytes;
 
-    while ((used_bytes = statements_run(statements, "used_bytes", NULL)) > retention->max_bytes) {
+    if (retention->is_rolling) {
+        int64_t disk_bytes = disk_limit_bytes(statements);
+
+        max_bytes = MIN(max_bytes, disk_bytes);
+    }
+    while ((used_bytes = statements_run(statements, "used_bytes", NULL)) > max_bytes) {
         /* Each round reads every name, so a cap that has been lowered must not take one an hour. */
-        double share = (double)(used_bytes - retention->max_bytes) / used_bytes / 4;
+        double share = (double)(used_bytes - max_bytes) / used_bytes / 4;
 
         if (!retention->is_rolling || !drop_oldest_hours(tiers, now_s - DAY_S, share)) {
             if (thin(tiers))
@@ -156,6 +177,7 @@ static bool make_room(struct tiers *tiers, const struct retention *retention, in
         }
         has_forgotten = true;
     }
+    /* Only for the cap: whatever fills the disk would take each freed page, and so all history. */
     if (statements_run(statements, "file_bytes", NULL) > retention->max_bytes)
         statements_run(statements, "vacuum", NULL);
     return has_forgotten;

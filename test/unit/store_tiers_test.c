@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "model/each.h"
 #include "model/units.h"
@@ -10,6 +11,16 @@
 #define HOUR_S INT64_C(3600)
 #define DAY_S (24 * HOUR_S)
 #define MIB (INT64_C(1) << 20)
+
+static bool is_disk_full;
+
+/* Takes the place of the C library's. */
+int statvfs(const char *path, struct statvfs *disk)
+{
+    *disk =
+        (struct statvfs){ .f_frsize = MIB, .f_blocks = MIB, .f_bavail = is_disk_full ? 0 : MIB };
+    return 0;
+}
 
 static int64_t disk_bytes(const struct store_rig *rig)
 {
@@ -133,6 +144,25 @@ static void test_lowered_cap_shrinks_the_file_even_with_the_clock_set_back(void 
     assert_no_dangling_id(rig);
 }
 
+static void test_store_on_a_full_disk_neither_grows_nor_shrinks(void **state)
+{
+    struct store_rig *rig = *state;
+    int64_t pages = 0;
+
+    store_rig_start(rig);
+    for (int i = 0; i < 60; i++) {
+        is_disk_full = i >= 30;
+        store_rig_write(rig, store_rig_window(rig, i * 2 * HOUR_S, 200));
+        if (i == 30)
+            pages = store_rig_integer(rig, "PRAGMA page_count");
+    }
+    is_disk_full = false;
+    assert_int_equal(store_rig_integer(rig, "PRAGMA page_count"), pages);
+    assert_in_range(store_rig_integer(rig, "SELECT count(*) FROM observed WHERE step_s = 3600"), 15,
+                    30);
+    assert_no_dangling_id(rig);
+}
+
 static void test_endless_process_does_not_fill_the_store_with_old_names(void **state)
 {
     struct store_rig *rig = *state;
@@ -219,6 +249,7 @@ int main(void)
         STORE_RIG_TEST(test_larger_store_drops_old_days_before_recent_detail),
         STORE_RIG_TEST(test_commands_file_gives_up_detail_but_no_totals),
         STORE_RIG_TEST(test_lowered_cap_shrinks_the_file_even_with_the_clock_set_back),
+        STORE_RIG_TEST(test_store_on_a_full_disk_neither_grows_nor_shrinks),
         STORE_RIG_TEST(test_endless_process_does_not_fill_the_store_with_old_names),
         STORE_RIG_TEST(test_allocation_that_ran_nothing_is_kept_as_long_as_its_hour),
         STORE_RIG_TEST(test_log_that_grew_behind_a_reader_shrinks_after_it),
