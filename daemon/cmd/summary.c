@@ -8,6 +8,7 @@
 
 /* Leaves room for the numbers on a line of 100 columns. */
 #define NAME_MAX_WIDTH 52
+#define LEAST_SHOWN_S 0.0005
 
 /* A table of the report. */
 static const struct section {
@@ -61,6 +62,10 @@ static void append_totals(GString *text, const json_t *usage, const json_t *job)
     double unsampled_s = number_in(json_object_get(usage, "quality"), "unsampled_s");
 
     g_string_append(text, "phasor: ");
+    if (json_is_string(json_object_get(job, "app"))) {
+        format_append_printable(text, json_string_value(json_object_get(job, "app")));
+        g_string_append(text, ": ");
+    }
     if (job)
         g_string_append_printf(text, "%.3f s wall, ", wall_s);
     g_string_append_printf(text, "%.3f s CPU", cpu_s);
@@ -75,6 +80,31 @@ static void append_totals(GString *text, const json_t *usage, const json_t *job)
                                number_in(total, "energy_j"),
                                number_in(total, "energy_with_idle_j"));
     append_counters(text, total);
+}
+
+static void name_if_null(json_t *row, const char *column, const char *name)
+{
+    if (json_is_null(json_object_get(row, column)))
+        json_object_set_new(row, column, json_string(name));
+}
+
+/* Drops the rows that have only counters, and says why a row has no name. Returns the CPU time
+ * of those that are left. */
+static double tidy_usage(json_t *rows)
+{
+    double cpu_s = 0;
+
+    for (size_t i = json_array_size(rows); i--;) {
+        json_t *row = json_array_get(rows, i);
+        bool is_sampled = number_in(row, "samples") > 0;
+
+        cpu_s += number_in(row, "cpu_s");
+        name_if_null(row, "function", is_sampled ? "(no symbol)" : "(unsampled)");
+        name_if_null(row, "app", "(brief children)");
+        if (!is_sampled && number_in(row, "cpu_s") < LEAST_SHOWN_S)
+            json_array_remove(rows, i);
+    }
+    return cpu_s;
 }
 
 static void add_shares(json_t *rows, double total_cpu_s)
@@ -104,7 +134,10 @@ static bool append_section(GString *text, sqlite3 *db, const struct section *sec
 {
     json_auto_t *answer = query_answer_as_owner(db, section->view, section->parameters, error);
     json_t *rows = json_object_get(answer, "rows"), *columns = json_object_get(answer, "columns");
-    double left_out;
+    bool is_usage = section->view == &view_usage;
+    double left_out = is_usage ? total_cpu_s - tidy_usage(rows)
+                               : number_in(json_object_get(answer, "quality"), "total_rows") -
+                                     json_array_size(rows);
 
     if (!answer || json_array_size(rows) < section->fewest_rows)
         return answer != NULL;
@@ -116,9 +149,9 @@ static bool append_section(GString *text, sqlite3 *db, const struct section *sec
     }
     g_string_append_c(text, '\n');
     format_append_rows(text, answer, "  ", NAME_MAX_WIDTH);
-    left_out = number_in(json_object_get(answer, "quality"), "total_rows") - json_array_size(rows);
-    if (left_out > 0)
-        g_string_append_printf(text, "  and %.0f more\n", left_out);
+    if (left_out >= LEAST_SHOWN_S)
+        g_string_append_printf(text, is_usage ? "  and %.3f s in others\n" : "  and %.0f more\n",
+                               left_out);
     return true;
 }
 

@@ -48,11 +48,11 @@ static void test_report_shows_what_was_measured(void **state)
         "INSERT INTO phase_total VALUES (1, T0, 1, 0, -1, 0, 7, NS(2), NS(1), 0)");
 
     assert_string_equal(
-        text, "phasor: 2.000 s wall, 4.000 s CPU (2.00 CPUs), 30 samples, 1.000 s unsampled\n"
+        text, "phasor: lmp: 2.000 s wall, 4.000 s CPU (2.00 CPUs), 30 samples, 1.000 s unsampled\n"
               "  42 page-faults\n\n"
-              "  cpu_s  share   function  module\n"
-              "  3.000   75.0%  force     pair.so\n"
-              "  1.000   25.0%  -         -\n\n"
+              "  cpu_s  share   function     module\n"
+              "  3.000   75.0%  force        pair.so\n"
+              "  1.000   25.0%  (unsampled)  -\n\n"
               "  wall_s  self_s  calls  phase\n"
               "   2.000   1.000      7  solve\\x1b\n\n"
               "  cpu_s  share   app  rank\n"
