@@ -96,6 +96,14 @@ static bool add_clock(struct opener *opener, const struct event_wish *wish, GArr
     return true;
 }
 
+/* Without the kernel these would open, and count nothing. */
+static bool happens_in_kernel(const struct event_spec *spec)
+{
+    return spec->exclude_user ||
+           (spec->type == PERF_TYPE_SOFTWARE && (spec->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                 spec->config == PERF_COUNT_SW_CPU_MIGRATIONS));
+}
+
 static bool add_counters(struct opener *opener, const struct event_wish *wish,
                          const GArray *counters, GArray *events, GArray *sources, GError **error)
 {
@@ -109,7 +117,7 @@ static bool add_counters(struct opener *opener, const struct event_wish *wish,
     EACH (struct event_spec, spec, counters) {
         struct sampled_event event = { *spec, first_period(wish, spec, hardware_events) };
 
-        event.spec.exclude_kernel |= is_user_only && !spec->exclude_user;
+        event.spec.exclude_kernel |= is_user_only && !happens_in_kernel(spec);
         g_autofree char *refusal = try_event(opener, wish, &event);
 
         if (refusal && wish->counters)

@@ -144,3 +144,7 @@ def test_ordinary_user_gets_phases_and_functions_or_the_setting_to_change(scratc
     answer = query_file(scratch / "out.db", "usage", "by=phase,function")
     assert (answer["rows"][0]["phase"], answer["rows"][0]["function"]) == ("second", "work_second")
     assert any("kernel" in note for note in answer["quality"]["notes"]) == (paranoid == 2)
+
+    command = [phasor, "run", "--events", "cs", "true"]
+    done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, **as_user(ALICE))
+    assert ("kernel.perf_event_paranoid" in done.stderr) == (paranoid == 2)
