@@ -12,13 +12,12 @@
 bool meter_add_reading(struct meter *meter, uint64_t count_uj, uint64_t time_ns)
 {
     bool is_first = !meter->counted_ns;
-    bool is_usable = !is_first && time_ns - meter->answered_ns <= SILENCE_MAX_NS;
     int64_t span_ns = time_ns - meter->counted_ns;
+    bool is_usable = !is_first && span_ns <= SILENCE_MAX_NS;
     uint64_t step_uj = count_uj - meter->count_uj;
 
-    meter->answered_ns = time_ns;
     /* A package always draws power, so its meter has not moved yet; the next step covers this. */
-    if (is_usable && !step_uj && meter->pending.in_total)
+    if (!is_first && !step_uj && meter->pending.in_total)
         return span_ns < UPDATE_NS;
     if (count_uj < meter->count_uj) {
         step_uj += meter->range_uj;

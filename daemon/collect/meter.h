@@ -8,7 +8,6 @@ struct meter {
     struct meter_step pending;     /* with its domain; what has been counted and not taken yet */
     uint64_t range_uj;             /* where the count wraps, or 0 */
     uint64_t count_uj, counted_ns; /* the last reading that was used */
-    uint64_t answered_ns;
 };
 
 /* Returns false if the reading was unusable. */

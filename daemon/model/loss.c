@@ -5,8 +5,8 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
     [LOSS_THROTTLED] = { "throttled_samples",
                          "samples (an estimate) were not taken because the kernel throttled "
                          "sampling; see kernel.perf_event_max_sample_rate" },
-    [LOSS_METER_READINGS] = { "lost_meter_readings",
-                              "energy readings were unusable, and their time is left out" },
+    [LOSS_METER_READINGS] = { "lost_meter_readings", "energy readings were unusable: a meter stood "
+                                                     "still, was reset or could not be read" },
     [LOSS_WINDOWS] = { "lost_windows", "seconds were measured but could not be stored" },
     [LOSS_FALLBACK_SAMPLES] = { "fallback_samples",
                                 "samples were split between phases by the exact totals, because "
