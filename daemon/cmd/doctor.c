@@ -214,8 +214,7 @@ int command_doctor(int argc, char **argv, GError **error)
     g_autoptr(Opener) opener = opener_new_local(settings.sys_root);
     g_autoptr(GString) report = g_string_new(NULL);
 
-    g_string_printf(report, "What the user “%s” can measure on %s:\n\n", g_get_user_name(),
-                    settings.node);
+    g_string_printf(report, "What you (uid %u) can measure on %s:\n\n", geteuid(), settings.node);
     bool can_run = examine(&(struct doctor){ opener, report }, &settings);
 
     return console_write(stdout, report, error) && can_run ? EXIT_SUCCESS : EXIT_FAILURE;
