@@ -49,6 +49,7 @@ static bool split(const struct settings *settings, const struct account *account
     struct worker_setup setup = { .settings = settings,
                                   .api_fd = listeners->api_fd,
                                   .tcp_fd = listeners->tcp_fd,
+                                  .tcp_address = listeners->tcp_address,
                                   .agent_fd = listeners->agent_fd,
                                   .opener_pid = getpid() };
     int control_fds[2];
@@ -88,8 +89,6 @@ static bool run(const struct settings *settings, int *worker_status, GError **er
     supervisor_block_signals();
     if (!listeners_open(&listeners, endpoints_run_dir(), settings->listen, error))
         return false;
-    if (listeners.tcp_address)
-        fprintf(stderr, "phasord: listening on %s\n", listeners.tcp_address);
     return split(settings, &account, &listeners, worker_status, error);
 }
 

@@ -1,6 +1,7 @@
 #include "cmd/worker.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
@@ -52,6 +53,8 @@ bool worker_run(const struct worker_setup *setup, GError **error)
     server = http_server_start(&http, error);
     if (!server)
         return false;
+    if (setup->tcp_address)
+        fprintf(stderr, "phasord: listening on %s\n", setup->tcp_address);
     sd_notify(false, "READY=1");
     collector_run(pipeline.collector);
     sd_notify(false, "STOPPING=1");

@@ -11,6 +11,7 @@ struct worker_setup {
     struct opener *opener; /* the caller frees it */
     /* Listening and non-blocking; the worker takes them over. tcp_fd may be -1. */
     int api_fd, tcp_fd, agent_fd;
+    const char *tcp_address; /* or NULL */
     pid_t opener_pid;
 };
 

@@ -92,12 +92,11 @@ class Daemon:
                 stderr=log,
             )
 
-        def answers():
+        def listens():
             assert self.process.poll() is None, self.log.read_text()
-            return self.get("status")[0] == 200
+            return re.search(r"listening on (\S+)\n", self.log.read_text())
 
-        eventually(answers)
-        self.url = "http://" + re.search(r"listening on (\S+)", self.log.read_text())[1]
+        self.url = "http://" + eventually(listens)[1]
         return self
 
     def stop(self, number=signal.SIGTERM):
