@@ -36,6 +36,24 @@ static bool refuse_unknown(GError **error, const char *what, const char *name, G
     return false;
 }
 
+/* A name that is right elsewhere is no slip of the hand. Frees the choices. */
+static bool refuse_for_view(GError **error, const struct view *view, const char *what,
+                            const char *name, GPtrArray *choices)
+{
+    bool is_known = find_dimension(UINT64_MAX, name) != DIMENSIONS;
+
+    for (const struct parameter *parameter = request_parameters; parameter->name; parameter++)
+        is_known |= strcmp(parameter->name, name) == 0;
+    if (!is_known)
+        return refuse_unknown(error, what, name, choices);
+    g_ptr_array_add(choices, NULL);
+    g_autofree char *list = g_strjoinv(", ", (char **)choices->pdata);
+
+    g_ptr_array_unref(choices);
+    return error_set(error, ERROR_INVALID, "unknown %s “%s” for %s, which has %s", what, name,
+                     view->name, list);
+}
+
 const struct view *request_find_view(const char *name, GError **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -58,8 +76,8 @@ static bool parse_by(struct request *request, const char *value, int64_t now_ns,
         enum dimension_id id = find_dimension(request->view->groups, *name);
 
         if (id == DIMENSIONS)
-            return refuse_unknown(error, "dimension", *name,
-                                  dimension_names(request->view->groups));
+            return refuse_for_view(error, request->view, "dimension", *name,
+                                   dimension_names(request->view->groups));
         if (!request_groups_by(request, id))
             request->by[request->by_count++] = id;
     }
@@ -172,7 +190,7 @@ static const struct parameter *find_parameter(const struct view *view, const cha
             return parameter;
         g_ptr_array_add(names, (char *)parameter->name);
     }
-    refuse_unknown(error, "parameter", name, g_steal_pointer(&names));
+    refuse_for_view(error, view, "parameter", name, g_steal_pointer(&names));
     return NULL;
 }
 
@@ -218,6 +236,13 @@ static bool parse_all(struct request *request, const char *const *parameters, in
     for (; *parameters; parameters++) {
         if (!parse_one(request, *parameters, now_ns, &given, error))
             return false;
+    }
+    for (char **key = request->sort; *key; key++) {
+        enum dimension_id id = find_dimension(request->view->groups, *key + (**key == '-'));
+
+        if (id != DIMENSIONS && !request_groups_by(request, id))
+            return error_set(error, ERROR_INVALID, "sort=%s needs %s in by=", *key,
+                             dimensions[id].column.name);
     }
     if (request->step_s && !request_groups_by(request, DIMENSION_TIME))
         return error_set(error, ERROR_INVALID, "step= needs time in by=");
