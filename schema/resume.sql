@@ -33,3 +33,14 @@ UPDATE job SET end_ns = max(start_ns, ?1) WHERE end_ns IS NULL;
 UPDATE process SET end_ns = max(start_ns, ?1) WHERE end_ns IS NULL;
 -- = drop_stale_cursors
 DELETE FROM agent_cursor WHERE process NOT IN (SELECT id FROM process WHERE end_ns IS NULL);
+
+-- = stand_in_for_held_functions
+-- Their names went with the last collector, but their amounts must still add up.
+INSERT INTO function_usage
+SELECT 10, time_s / 10 * 10, series, 0, event, cpu,
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+FROM usage WHERE step_s = 1 AND time_s >= (SELECT time_s FROM functions_held)
+GROUP BY 2, series, event, cpu
+ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
+    samples = samples + excluded.samples, amount = amount + excluded.amount,
+    energy_uj = energy_uj + excluded.energy_uj, idle_uj = idle_uj + excluded.idle_uj;

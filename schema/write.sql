@@ -78,6 +78,11 @@ ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
     samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
     idle_uj = idle_uj + ?8;
 
+-- = hold_functions
+INSERT INTO functions_held VALUES (?);
+-- = release_functions
+DELETE FROM functions_held;
+
 -- = phase_total
 -- What an agent claims can overflow, which gives a real number. CAST makes it the largest integer.
 INSERT INTO phase_total VALUES (1, ?1, ?2, 0, ?3, ?4, ?5, ?6, ?7, ?8)

@@ -89,7 +89,8 @@ struct loss_row {
 
 struct window {
     int64_t time_s, span_ns;
-    bool is_upkeep; /* its usage is what an idle node has, and can wait */
+    int64_t held_from_s; /* the first second whose code rows are still to come, or 0 */
+    bool is_upkeep;      /* its usage is what an idle node has, and can wait */
     /* Only those that are new or have changed. */
     GArray *sources, *jobs, *processes, *cursors;
     GArray *events, *usage, *code, *phases, *energy, *losses;

@@ -161,13 +161,28 @@ static int64_t default_step_s(const struct scope *scope, const struct plan_goal 
     return step_s;
 }
 
-static void report(struct reading *reading)
+/* Gives where the range ends for functions, whose last seconds may not have been written. */
+static int64_t end_of_functions_s(struct reading *reading, int64_t to_s)
+{
+    g_autoptr(sqlite3_stmt) held = statement_fixed(reading, STATEMENT_FUNCTIONS_HELD);
+    int64_t held_s = reading_step(reading, held) ? column_up_to(held, 0, to_s) : to_s;
+
+    if (held_s < to_s && held_s * NS_PER_S < reading->scope->wanted_to_ns)
+        reading_note(reading,
+                     "the last %" PRId64 " s are left out, since functions are written every 10 s",
+                     to_s - held_s);
+    return MAX(held_s, reading->scope->plan.from_s);
+}
+
+static void report(struct reading *reading, const struct facts *facts)
 {
     const struct request *request = reading->request;
     const struct plan *plan = &reading->scope->plan;
     bool covers = plan->from_s < plan->to_s;
     int64_t to_s = MIN(plan->to_s, reading->scope->end_s);
 
+    if (facts->has_functions)
+        to_s = end_of_functions_s(reading, to_s);
     json_object_set_new(reading->quality, "from",
                         value_to_json(value_if(covers, plan->from_s * NS_PER_S), TYPE_TIME_NS));
     json_object_set_new(reading->quality, "to",
@@ -216,7 +231,7 @@ void scope_read(struct reading *reading, const struct facts *facts)
     if (request_uses(request, DIMENSION_CPU))
         goal.preferred_s = CPU_TIER_S;
     plan_make(&scope->plan, scope->tiers, goal);
-    report(reading);
+    report(reading, facts);
 }
 
 void scope_free(struct scope *scope)

@@ -34,6 +34,7 @@ static const struct {
 static const char *const fixed[] = {
     [STATEMENT_TIERS] =
         "SELECT step_s, kept_from_s, closed_until_s, functions_from_s FROM tier ORDER BY step_s",
+    [STATEMENT_FUNCTIONS_HELD] = "SELECT time_s FROM functions_held",
     [STATEMENT_FIRST_OBSERVED] = OBSERVED " LIMIT 1",
     [STATEMENT_LAST_OBSERVED] = OBSERVED " DESC LIMIT 1",
     [STATEMENT_SERIES] = "SELECT process, thread, path FROM series WHERE id = :id",

@@ -40,7 +40,8 @@ enum {
 sqlite3_stmt *statement_stays(struct reading *reading, GPtrArray *const filters[DIMENSIONS]);
 
 enum fixed_statement {
-    STATEMENT_TIERS,           /* step_s, kept_from_s, closed_until_s, functions_from_s */
+    STATEMENT_TIERS, /* step_s, kept_from_s, closed_until_s, functions_from_s */
+    STATEMENT_FUNCTIONS_HELD,
     STATEMENT_FIRST_OBSERVED,  /* for :step and :from: time_s, span_ns */
     STATEMENT_LAST_OBSERVED,   /* the same */
     STATEMENT_SERIES,          /* for :id: process, thread, path */

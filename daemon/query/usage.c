@@ -75,7 +75,8 @@ void usage_report(struct reading *reading, const struct cpu_time *total, uint64_
     json_object_set_new(reading->quality, "samples", json_integer(total->samples));
     json_object_set_new(reading->quality, "unsampled_s",
                         value_to_json(value_integer(total->unsampled_ns), TYPE_DURATION_NS));
-    coverage_note_source(reading, "kernel", "time in the kernel was not sampled");
+    coverage_note_source(reading, "kernel",
+                         "time in the kernel was not sampled, and has no phase or function");
     if (given & COVERED_ENERGY)
         reading_note(reading, "energy_j is an estimate: the meters' readings, split by CPU time");
     coverage_note_energy(reading, given, missing);
@@ -244,6 +245,15 @@ static bool keeps_counters(const struct plan *plan, const struct facts *facts)
     return true;
 }
 
+static bool has_filter(const struct request *request)
+{
+    for (enum dimension_id id = 0; id < DIMENSIONS; id++) {
+        if (request->filters[id])
+            return true;
+    }
+    return false;
+}
+
 static void fill(struct reading *reading)
 {
     const struct request *request = reading->request;
@@ -265,6 +275,8 @@ static void fill(struct reading *reading)
     sum_rows(reading, facts, &groups);
     if (choose_facts(request) == &program_facts)
         sum_rows(reading, sub_minute_facts, &groups);
+    if (!groups.all->len && has_filter(request))
+        reading_note(reading, "nothing in this range matches the filters");
     if (!request->by_count && !groups.all->len)
         groups_find(&groups, &(struct group_key){ 0 })->covered = reading->coverage->anywhere;
     write_table(reading, &groups);

@@ -13,7 +13,7 @@
 
 /* What a failed transaction must take back. */
 struct progress {
-    int64_t sequence, open_from_s, size_bytes;
+    int64_t sequence, open_from_s, held_from_s, size_bytes;
     bool has_written;
 };
 
@@ -211,8 +211,20 @@ static void write_first_identities(struct writer *writer, const struct window *w
     statements_run(statements, "boot", VALUES(integer(writer->node), text(writer->boot_id)));
     statements_run(statements, "end_jobs", last_seen);
     statements_run(statements, "end_processes", last_seen);
+    statements_run(statements, "stand_in_for_held_functions", NULL);
+    statements_run(statements, "release_functions", NULL);
     write_identities(writer, window);
     statements_run(statements, "drop_stale_cursors", NULL);
+}
+
+static void write_held(struct writer *writer, int64_t held_from_s)
+{
+    if (held_from_s == writer->progress.held_from_s)
+        return;
+    statements_run(&writer->statements, "release_functions", NULL);
+    if (held_from_s)
+        statements_run(&writer->statements, "hold_functions", VALUES(integer(held_from_s)));
+    writer->progress.held_from_s = held_from_s;
 }
 
 static void write_window(struct writer *writer, const struct window *window)
@@ -228,6 +240,10 @@ static void write_window(struct writer *writer, const struct window *window)
         write_first_identities(writer, window);
     progress->has_written = true;
     write_measurements(writer, window, time_s);
+    /* With the clock set back, one second's rows stand for many windows, held or not. */
+    write_held(writer, time_s == window->time_s && window->held_from_s >= progress->open_from_s
+                           ? window->held_from_s
+                           : 0);
     /* The size cap holds also while the clock catches up. */
     if (closed_s <= progress->open_from_s &&
         (time_s == window->time_s || progress->sequence % TIERS_FIRST_STEP_S))

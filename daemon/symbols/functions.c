@@ -11,7 +11,7 @@ struct functions {
     unsigned prompt_rows;
     GArray *waiting; /* struct code_row */
     GHashTable *sums;
-    int64_t time_s; /* of the sums */
+    int64_t time_s, held_from_s; /* of the sums: their ten seconds, and their first second */
 };
 
 static guint code_row_hash(gconstpointer key)
@@ -103,9 +103,13 @@ void functions_take(struct functions *functions, struct window *window, bool is_
         binaries_trim(functions->binaries, window->time_s * NS_PER_S);
     }
     functions->time_s = time_s;
+    if (!g_hash_table_size(functions->sums))
+        functions->held_from_s = window->time_s;
     EACH (struct code_row, row, rows)
         take_row(functions, row, is_last ? INT64_MAX : window->time_s - PATIENCE_S);
     if (is_last || window->time_s + 1 == time_s + FUNCTIONS_STEP_S ||
         g_hash_table_size(functions->sums) <= functions->prompt_rows)
         move_sums(functions, window->code);
+    else
+        window->held_from_s = functions->held_from_s;
 }

@@ -154,6 +154,9 @@ SELECT step_s,
        (SELECT closed_until_s FROM tier WHERE step_s > fine.step_s ORDER BY step_s) AS from_s
 FROM tier AS fine;
 
+-- A row while the seconds from time_s on are in usage, but their functions are still being summed.
+CREATE TABLE functions_held (time_s INTEGER NOT NULL);
+
 -- A row for each window in which a collector ran. Seconds are numbered in sequence by each store.
 CREATE TABLE observed (
     step_s INTEGER NOT NULL,

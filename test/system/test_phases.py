@@ -150,5 +150,7 @@ def test_restart_after_kill_loses_at_most_2_s_and_doubles_nothing(scratch, progr
         assert phases["whole"]["wall_s"] == pytest.approx(wall_s, abs=0.2)
         (usage,) = daemon.rows("usage", pid=program.pid, phase="whole", by="job")
         assert 5.5 - 2 * 2 <= usage["cpu_s"] <= 5.6
+        named = daemon.function_rows("function", pid=program.pid, phase="whole")
+        assert sum(row["cpu_s"] for row in named) == pytest.approx(usage["cpu_s"], abs=0.25)
         (job,) = daemon.rows("jobs", job=usage["job"])
         assert job["end"] is None

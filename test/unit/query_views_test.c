@@ -98,7 +98,7 @@ static void test_energy_is_null_without_a_meter_and_an_estimate_with_one(void **
     assert_rows(db, 0, "usage", "energy_j,energy_with_idle_j;,;");
     assert_quality(db, "usage", "energy was not measured: no powercap zone");
     assert_quality(db, "energy", "energy was not measured: no powercap zone");
-    assert_quality(db, "usage", "kernel was not sampled: not allowed");
+    assert_quality(db, "usage", "has no phase or function: not allowed");
     add_meters(db);
     assert_rows(db, 0, "usage by=job", "job,energy_j,energy_with_idle_j;8,,;7,3.0,3.3;");
     assert_quality(db, "usage", "estimate");
@@ -239,7 +239,8 @@ static void test_bad_requests_name_their_fault(void **state)
     static const char *const cases[][2] = {
         { "usgae", "unknown view “usgae”; did you mean “usage”?" },
         { "usage by=fucntion", "by: unknown dimension “fucntion”; did you mean “function”?" },
-        { "phases by=function", "unknown dimension" },
+        { "phases by=function", "unknown dimension “function” for phases, which has node," },
+        { "usage sort=-app", "sort=-app needs app in by=" },
         { "jobs by=user", "unknown parameter “by”" },
         { "usage limti=1", "did you mean “limit”?" },
         { "usage limit=50001", "from 0 to 50000" },

@@ -6,6 +6,7 @@
 #include "cmd/scribe.h"
 #include "model/each.h"
 #include "model/units.h"
+#include "store/file.h"
 #include "store_rig.h"
 
 static void limit_files(rlim_t size_bytes)
@@ -186,6 +187,30 @@ static void test_long_outage_counts_its_lost_windows_and_keeps_their_processes(v
     assert_int_equal(store_rig_integer(rig, "SELECT count(*) FROM process WHERE id > 0"), 151);
 }
 
+static void test_held_functions_are_noted_and_after_a_crash_keep_their_amounts(void **state)
+{
+    struct store_rig *rig = *state;
+
+    store_rig_start(rig);
+    for (int second = 0; second < 5; second++) {
+        struct window *window = store_rig_window(rig, second, 4);
+
+        if (second >= 2) {
+            window->held_from_s = window->time_s - second + 2;
+            g_array_set_size(window->code, 0);
+        }
+        store_rig_write(rig, window);
+    }
+    g_autoptr(sqlite3) db = store_open_to_read(rig->path, NULL);
+    json_auto_t *answer = query_store_ask(db, ADMINISTRATOR, "usage by=function");
+    g_autofree char *text = json_dumps(answer, 0);
+
+    assert_contains(text, "the last 3 s are left out");
+    store_rig_start(rig);
+    store_rig_write(rig, store_rig_window(rig, 70, 4));
+    store_rig_assert_totals(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +219,7 @@ int main(void)
         STORE_RIG_TEST(test_restart_resumes_what_ran_until_its_first_window),
         STORE_RIG_TEST(test_restart_knows_the_last_moment_without_fine_windows),
         STORE_RIG_TEST(test_two_commands_with_one_pid_are_two_jobs),
+        STORE_RIG_TEST(test_held_functions_are_noted_and_after_a_crash_keep_their_amounts),
         STORE_RIG_TEST(test_short_outage_loses_nothing),
         STORE_RIG_TEST(test_long_outage_counts_its_lost_windows_and_keeps_their_processes),
     };
