@@ -57,7 +57,10 @@ uint64_t watch_pause_ns(const struct tasks *tasks, uint64_t now_ns)
             never_changes(tasks, task->process->facts))
             continue;
         /* Its clock goes when it exits, and what it used since the last reading is a guess. */
-        pause_ns = MIN(pause_ns, now_ns < task->sampled_ns + RUNNING_FOR_NS ? 0 : age_ns / 2);
+        if (now_ns >= task->sampled_ns + RUNNING_FOR_NS)
+            pause_ns = MIN(pause_ns, age_ns / 2);
+        else
+            pause_ns = MIN(pause_ns, age_ns < NS_PER_S ? 0 : age_ns / 8);
     }
     return pause_ns;
 }

@@ -7,7 +7,7 @@ import time
 from harness import Daemon
 from workloads import compiled, gromacs, lammps
 
-ROUNDS = 9
+ROUNDS = 15
 IDLE_ROUNDS, IDLE_ROUND_S = 5, 10
 # For its look at the processes that are already there.
 SETTLE_S = 2
@@ -28,18 +28,21 @@ def slowdown_rows(folder):
 
     def spinning():
         """As the time that one second of work takes."""
-        return 1 / (1 - float(subprocess.run([spinner, "3"], **options).stdout))
+        return 1 / (1 - float(subprocess.run([spinner, "2"], **options).stdout))
 
-    pipe = "taskset -c 0 perf bench sched pipe -l 500000".split()
-    loop = ["sh", "-c", "for i in $(seq 5000); do /bin/true; done"]
+    pipe = "taskset -c 0 perf bench sched pipe -l 250000".split()
+    loop = ["sh", "-c", "for i in $(seq 2000); do /bin/true; done"]
     workloads = [
         ("a thread spinning on every CPU", spinning, 0.5),
-        ("LAMMPS", timed(lammps(folder, 2500)), 0.5),
-        ("GROMACS", timed(gromacs(folder, 2500)), 0.5),
+        ("LAMMPS", timed(lammps(folder, 1500)), 0.5),
+        ("GROMACS", timed(gromacs(folder, 1000)), 0.5),
         ("an OpenMP stencil", timed([compiled("stencil", folder, "-fopenmp")]), 0.5),
         ("perf bench sched pipe", timed(pipe), 3),
         ("a loop of short processes", timed(loop), 3),
     ]
+
+    # Noise can hide a slowdown, but not the CPU time that the daemon took meanwhile.
+    own_shares = [[] for _ in workloads]
 
     def bare():
         return [measure() for _, measure, _ in workloads]
@@ -47,7 +50,12 @@ def slowdown_rows(folder):
     def watched():
         with daemon:
             time.sleep(SETTLE_S)
-            return bare()
+            results = []
+            for (_, measure, _), shares in zip(workloads, own_shares):
+                start, start_cpu_s = time.monotonic(), daemon.cpu_s()
+                results.append(measure())
+                shares.append((daemon.cpu_s() - start_cpu_s) / (time.monotonic() - start))
+            return results
 
     rounds = []
     for number in range(ROUNDS):
@@ -57,7 +65,8 @@ def slowdown_rows(folder):
         ratios = [under[i] / alone[i] for alone, under in rounds]
         low, ratio, high = statistics.quantiles(ratios, n=4)
         yield {
-            "what": f"slowdown of {what} (quartiles {low - 1:+.2%}, {high - 1:+.2%})",
+            "what": f"slowdown of {what} (quartiles {low - 1:+.2%}, {high - 1:+.2%}; "
+            f"phasord used {statistics.median(own_shares[i]):.2%} of a core)",
             "value": 100 * (ratio - 1),
             "unit": "%",
             "baseline": statistics.median(alone[i] for alone, _ in rounds),

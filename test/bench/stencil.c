@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #define SIDE 512
-#define SWEEPS 30000
+#define SWEEPS 20000
 
 static double grids[2][SIDE][SIDE];
 
