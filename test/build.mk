@@ -22,7 +22,8 @@ $(BUILD)/unit/%: $(BUILD)/sanitized/test/%.o $(BUILD)/sanitized/libhelpers.a \
 	$(CC) $(SANITIZE) $^ $(DAEMON_LIBS) -lcmocka -o $@
 
 C_FILES := $(shell find agent daemon test -name '*.[ch]' -o -name '*.cc')
-SHELL_FILES := $(shell grep -rlE '^\#!/(usr/)?bin/(env )?(ba)?sh' .ci etc schema test)
+SHELL_FILES := $(shell grep -rlE --exclude='*.py' --exclude='*.pyc' \
+	'^\#!/(usr/)?bin/(env )?(ba)?sh' .ci etc schema test)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 TIDY_FLAGS = $(DAEMON_FLAGS) -Itest/bench \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c))
@@ -37,7 +38,7 @@ unit-tests: $(UNIT_TESTS)
 
 lint: $(TIDY_STAMPS)
 	clang-format --dry-run -Werror $(C_FILES)
-	shellcheck $(SHELL_FILES)
+	shellcheck --external-sources $(SHELL_FILES)
 	/usr/bin/python3 -m pyflakes test
 
 format:
