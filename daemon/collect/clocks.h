@@ -19,6 +19,14 @@ static inline uint64_t clock_raw_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC_RAW);
 }
 
+static inline uint64_t clock_tick_ns(void)
+{
+    struct timespec tick;
+
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    return tick.tv_nsec;
+}
+
 /* What the kernel has charged any process so far, its dead threads included. */
 static inline int64_t clock_process_cpu_ns(uint32_t pid)
 {

@@ -252,8 +252,10 @@ static void take_throttling(struct sampler *sampler, struct counter *counter, un
         counter->throttled_since_ns = record->time_ns;
         sampler->throttled++;
     } else if (index == EVENT_CPU_CLOCK && counter->throttled_since_ns) {
-        sampler->throttled += (record->time_ns - counter->throttled_since_ns) /
-                              event_at(sampler, index)->period.events;
+        /* It ends at the next tick at which something runs, so a longer gap was idle. */
+        uint64_t gap_ns = MIN(record->time_ns - counter->throttled_since_ns, clock_tick_ns());
+
+        sampler->throttled += gap_ns / counter->period.events;
         counter->throttled_since_ns = 0;
     }
 }

@@ -104,14 +104,12 @@ void watch_everything_again(struct tasks *tasks)
 int64_t watch_tick_ns(void)
 {
     g_autofree char *tickless = NULL;
-    struct timespec tick;
 
     /* On such a CPU, a running thread's clock moves only once a second. */
     if (g_file_get_contents("/sys/devices/system/cpu/nohz_full", &tickless, NULL, NULL) &&
         g_ascii_isdigit(*tickless))
         return 0;
-    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    return tick.tv_nsec;
+    return clock_tick_ns();
 }
 
 void watch_take_cpu_ns(struct tasks *tasks, struct task *task, int64_t cpu_ns)
