@@ -9,8 +9,8 @@
 #include "collect/powercap.h"
 #include "model/each.h"
 
-/* So that the readings are in when the window closes. */
-#define LEAD_NS (2 * NS_PER_MS)
+/* So that the readings are in when the window closes, even if every CPU is busy. */
+#define LEAD_NS (15 * NS_PER_MS)
 
 struct channel {
     struct meter meter;

@@ -96,12 +96,16 @@ def test_energy_adds_up_across_wraps_and_is_split_by_cpu_time(scratch, programs,
 
 def test_run_leaves_other_programs_energy_to_other(scratch, programs, meter):
     db = scratch / "run.db"
-    with subprocess.Popen([programs / "phased", "1", "1000000", "2.5"], stdout=subprocess.DEVNULL):
+    other = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+    try:
         subprocess.run(
             [PHASOR, "run", "-o", db, "--sys-root", meter.root, programs / "obedient"],
             input=b"spin 1500\n",
             check=True,
         )
+    finally:
+        other.kill()
+        other.wait()
     package = keyed(query_file(db, "energy")["rows"], "domain")["package-0"]
     assert_adds_up(package)
     assert package["other_j"] > 0.3 * package["attributed_j"] > 0
