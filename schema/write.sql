@@ -33,9 +33,9 @@ INSERT INTO path (parent, name, origin, region) VALUES (
 
 -- = find_series
 SELECT id FROM series
-WHERE process = ?1 AND thread = ?2 AND path = ?3 AND state = '' AND measurement = 0;
+WHERE process = ?1 AND thread = ?2 AND path = ?3 AND state = ?4 AND measurement = 0;
 -- = add_series
-INSERT INTO series (process, thread, path) VALUES (?1, ?2, ?3);
+INSERT INTO series (process, thread, path, state) VALUES (?1, ?2, ?3, ?4);
 
 -- = find_module
 SELECT id FROM module WHERE path = ?1 AND build_id = ?3 AND owner = ?4;

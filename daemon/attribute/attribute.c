@@ -40,8 +40,7 @@ static void add_code_rows(struct batch *batch)
                        .samples = 1,
                        .amount = sample->weight },
             .time_s = window->time_s,
-            .mapping = g_steal_pointer(&sample->mapping),
-            .address = sample->address,
+            .leaf = { g_steal_pointer(&sample->mapping), sample->address },
         };
     }
     EACH (struct remainder, remainder, batch->remainders) {

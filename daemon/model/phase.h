@@ -4,8 +4,9 @@
 #include <stdint.h>
 
 enum phase_origin {
-    PHASE_USER,    /* named in the program */
-    PHASE_RUNTIME, /* a wrapped call */
+    PHASE_USER,     /* named in the program */
+    PHASE_RUNTIME,  /* a wrapped call */
+    PHASE_INFERRED, /* a call that a sampled stack shows */
 };
 
 /* A phase with the phases around it; NULL is "outside any". Immutable, and shared by threads. */

@@ -8,7 +8,8 @@ static void clear_usage_row(void *row)
 void code_row_clear(void *row)
 {
     clear_usage_row(row);
-    mapping_unref(((struct code_row *)row)->mapping);
+    mapping_unref(((struct code_row *)row)->leaf.mapping);
+    stack_unref(((struct code_row *)row)->callers);
 }
 
 static void clear_phase_row(void *row)
@@ -98,7 +99,7 @@ guint usage_row_hash(gconstpointer row)
     uint64_t mixed = usage->series.process;
 
     mixed = mixed * 1000003 + (uintptr_t)usage->series.path / 16;
-    mixed = mixed * 1000003 + usage->series.tid;
+    mixed = mixed * 1000003 + usage->series.tid * STATES + usage->series.state;
     mixed = mixed * 1000003 + (uint32_t)usage->cpu * 32 + usage->event;
     return mixed ^ mixed >> 32;
 }
@@ -108,7 +109,8 @@ gboolean usage_row_equal(gconstpointer a, gconstpointer b)
     const struct usage_row *x = a, *y = b;
 
     return x->series.process == y->series.process && x->series.path == y->series.path &&
-           x->series.tid == y->series.tid && x->event == y->event && x->cpu == y->cpu;
+           x->series.tid == y->series.tid && x->series.state == y->series.state &&
+           x->event == y->event && x->cpu == y->cpu;
 }
 
 void usage_row_add(struct usage_row *sum, const struct usage_row *part)

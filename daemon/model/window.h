@@ -2,8 +2,9 @@
 #pragma once
 
 #include "model/loss.h"
-#include "model/mapping.h"
 #include "model/phase.h"
+#include "model/stack.h"
+#include "model/state.h"
 
 #define EVENT_CPU_CLOCK 0
 #define CPU_NONE (-1)
@@ -32,6 +33,7 @@ struct series_key {
     int64_t process;
     struct phase_path *path; /* the row holds a reference */
     uint32_t tid;
+    enum state state;
 };
 
 struct usage_row {
@@ -41,17 +43,13 @@ struct usage_row {
     int64_t samples, amount, energy_uj, idle_uj;
 };
 
-/* Usage at one place in the code. Attribution makes one for each sample; the symbols stage names
- * them, and sums them by function. */
+/* Usage at one place in the code. Attribution makes one for each sample; the symbols stage locates
+ * their frames, and sums those that agree. */
 struct code_row {
     struct usage_row usage;
     int64_t time_s;
-    struct mapping *mapping; /* a reference, or NULL if it is not known */
-    uint64_t address;
-    /* The mapping keeps both strings alive. */
-    const char *build_id, *function;
-    uint32_t owner;
-    int64_t function_offset_bytes; /* or -1 */
+    struct frame leaf;
+    struct stack *callers; /* a reference; NULL for a counter's sample, and for unsampled time */
 };
 
 struct phase_row {

@@ -113,54 +113,65 @@ int64_t ids_domain(struct ids *ids, int64_t node, const struct energy_row *row)
 /* The agent's limit on depth bounds the recursion. */
 static int64_t path_id(struct ids *ids, const struct phase_path *path)
 {
+    static const char *const origins[] = {
+        [PHASE_USER] = "user", [PHASE_RUNTIME] = "runtime", [PHASE_INFERRED] = "inferred"
+    };
+
     if (!path)
         return 0;
     struct entry entry = { { KIND_PATH, path->serial } };
 
     if (recall(ids, &entry))
         return entry.id;
-    return find_or_add(ids, &entry, "find_path", "add_path",
-                       VALUES(integer(path_id(ids, path->parent)), text(path->name),
-                              text(path->origin == PHASE_USER ? "user" : "runtime")));
+    return find_or_add(
+        ids, &entry, "find_path", "add_path",
+        VALUES(integer(path_id(ids, path->parent)), text(path->name), text(origins[path->origin])));
 }
 
 int64_t ids_series(struct ids *ids, const struct series_key *key)
 {
-    struct entry entry = { { KIND_SERIES, key->process, key->tid,
+    struct entry entry = { { KIND_SERIES, key->process, (uint64_t)key->tid * STATES + key->state,
                              key->path ? key->path->serial : 0 } };
 
     if (recall(ids, &entry))
         return entry.id;
-    return find_or_add(
-        ids, &entry, "find_series", "add_series",
-        VALUES(integer(key->process), integer(key->tid), integer(path_id(ids, key->path))));
+    return find_or_add(ids, &entry, "find_series", "add_series",
+                       VALUES(integer(key->process), integer(key->tid),
+                              integer(path_id(ids, key->path)), text(state_names[key->state])));
 }
 
-static int64_t module_id(struct ids *ids, const struct code_row *row)
+static const struct location *location_of(const struct frame *frame)
 {
-    struct entry entry = { { KIND_MODULE, row->mapping->serial, !row->build_id, row->owner } };
-    const char *path = *row->mapping->path ? row->mapping->path : "[anonymous]";
+    static const struct location unknown = { .build_id = "", .function_offset_bytes = -1 };
+
+    return frame->location ? frame->location : &unknown;
+}
+
+static int64_t module_id(struct ids *ids, const struct frame *frame)
+{
+    const struct location *location = location_of(frame);
+    struct entry entry = { { KIND_MODULE, frame->mapping->serial, !frame->location } };
+    const char *path = *frame->mapping->path ? frame->mapping->path : "[anonymous]";
     const char *slash = strrchr(path, '/');
 
     if (recall(ids, &entry))
         return entry.id;
     return find_or_add(ids, &entry, "find_module", "add_module",
-                       VALUES(text(path), text(slash ? slash + 1 : path),
-                              text(row->build_id ? row->build_id : ""), integer(row->owner)));
+                       VALUES(text(path), text(slash ? slash + 1 : path), text(location->build_id),
+                              integer(location->owner)));
 }
 
-int64_t ids_function(struct ids *ids, const struct code_row *row)
+int64_t ids_function(struct ids *ids, const struct frame *frame)
 {
-    if (!row->mapping)
+    if (!frame->mapping)
         return 0;
-    int64_t module = module_id(ids, row);
-    /* Two builds without a build id share a module, but not their names. */
-    struct entry entry = { { KIND_FUNCTION, module, row->function_offset_bytes,
-                             row->build_id && *row->build_id ? 0 : row->mapping->serial } };
+    const struct location *location = location_of(frame);
+    int64_t module = module_id(ids, frame);
+    struct entry entry = { { KIND_FUNCTION, module, location->serial } };
 
     if (recall(ids, &entry))
         return entry.id;
-    return find_or_add(
-        ids, &entry, "find_function", "add_function",
-        VALUES(integer(module), integer(row->function_offset_bytes), text(row->function)));
+    return find_or_add(ids, &entry, "find_function", "add_function",
+                       VALUES(integer(module), integer(location->function_offset_bytes),
+                              text(location->function)));
 }

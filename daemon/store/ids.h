@@ -16,5 +16,5 @@ int64_t ids_node(struct ids *ids, const char *name);
 int64_t ids_event(struct ids *ids, const char *name);
 int64_t ids_domain(struct ids *ids, int64_t node, const struct energy_row *row);
 int64_t ids_series(struct ids *ids, const struct series_key *key);
-/* 0 if the row has no mapping. */
-int64_t ids_function(struct ids *ids, const struct code_row *row);
+/* 0 if the frame has no mapping. */
+int64_t ids_function(struct ids *ids, const struct frame *frame);

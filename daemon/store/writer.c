@@ -178,7 +178,7 @@ static void write_measurements(struct writer *writer, const struct window *windo
     EACH (struct code_row, row, window->code)
         write_usage(writer, window, "function_usage",
                     MAX(row->time_s, writer->progress.open_from_s), &row->usage,
-                    ids_function(writer->ids, row));
+                    ids_function(writer->ids, &row->leaf));
     EACH (struct phase_row, row, window->phases) {
         const struct phase_total *total = &row->total;
         struct series_key series = { row->process, total->path, total->tid };

@@ -17,7 +17,8 @@ struct binary {
     int references;
     int is_loaded;
     struct image *image; /* NULL if it could not be read or kept */
-    size_t size_bytes;   /* when it was loaded */
+    struct code code;
+    size_t size_bytes; /* when it was loaded */
     bool found_no_room;
     uint32_t owner;
     int64_t used_ns;
@@ -59,7 +60,8 @@ static void binary_unref(void *data)
 
     if (!data || data == &not_found || !g_atomic_int_dec_and_test(&binary->references))
         return;
-    g_clear_pointer(&binary->image, image_free);
+    image_free(binary->image);
+    cfi_free(binary->code.cfi);
     g_free(binary);
 }
 
@@ -136,11 +138,17 @@ static bool take_room(struct binaries *binaries, struct binary *binary, size_t s
     return !binary->found_no_room;
 }
 
-static void publish(struct binaries *binaries, struct binary *binary, struct image *image)
+static void publish(struct binaries *binaries, struct binary *binary, struct image *image,
+                    struct cfi *cfi)
 {
-    if (image && !take_room(binaries, binary, image_size_bytes(image)))
+    static gsize last_serial;
+
+    if (!take_room(binaries, binary, (image ? image_size_bytes(image) : 0) + cfi_size_bytes(cfi))) {
         g_clear_pointer(&image, image_free);
+        g_clear_pointer(&cfi, cfi_free);
+    }
     binary->image = image;
+    binary->code = (struct code){ g_atomic_pointer_add(&last_serial, 1) + 1, image, cfi };
     g_atomic_int_set(&binary->is_loaded, true);
 }
 
@@ -166,15 +174,16 @@ static struct binary *bind_file(struct binaries *binaries, struct opener *opener
 
     if (fd < 0)
         return binary;
-    g_autofree char *identity =
-        g_strdup_printf("%ju %ju %jd %jd.%ld %u", (uintmax_t)status.st_dev,
-                        (uintmax_t)status.st_ino, (intmax_t)status.st_size,
-                        (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec, status.st_uid);
+    /* With the path, since whoever shares a binary's stacks is shown their mappings' paths. */
+    g_autofree char *identity = g_strdup_printf(
+        "%ju %ju %jd %jd.%ld %u %s", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
+        (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
+        status.st_uid, request->mapping->path);
 
     binary = claim(binaries, identity, status.st_uid, &is_new);
     add_sighting(binaries, request->mapping, binary, &status);
     if (is_new)
-        publish(binaries, binary, image_load_elf(fd, NULL));
+        publish(binaries, binary, image_load_elf(fd, NULL), cfi_load(fd));
     close(fd);
     return binary;
 }
@@ -214,8 +223,10 @@ static void serve(struct opener *opener, void *errand, void *data)
 
     binary = mapping->inode ? bind_file(binaries, opener, request)
                             : claim(binaries, mapping->path, 0, &is_new);
-    if (is_new)
-        publish(binaries, binary, is_kernel(mapping) ? load_kernel(opener) : image_load_vdso(NULL));
+    if (is_new && is_kernel(mapping))
+        publish(binaries, binary, load_kernel(opener), NULL);
+    else if (is_new)
+        publish(binaries, binary, image_load_vdso(NULL), cfi_load_vdso());
     answer(binaries, request, binary);
 }
 
@@ -263,34 +274,42 @@ void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32
         answer(binaries, request, NULL);
 }
 
-bool binaries_name(struct binaries *binaries, struct code_row *row)
+/* Gives NULL while it is being loaded. */
+static struct binary *loaded_binary(struct binaries *binaries, struct mapping *mapping)
 {
-    struct mapping *mapping = row->mapping;
-    struct image_symbol symbol;
-    struct binary *binary;
+    static struct binary nothing;
+    struct binary *binary = g_atomic_pointer_get(&mapping->binding);
 
-    row->function_offset_bytes = -1;
-    if (!mapping || !mapping->release_binding)
-        return true;
-    binary = g_atomic_pointer_get(&mapping->binding);
+    if (!mapping->release_binding)
+        return &nothing;
     /* In a series of short runs of one program, another may have been caught alive. */
     if ((void *)binary == &not_found) {
         binary = find_sighting(binaries, mapping, SIGHTING_NS);
         if (!binary)
-            return true;
-        g_atomic_pointer_set(&mapping->binding, binary);
+            return &nothing;
+        if (!g_atomic_pointer_compare_and_exchange(&mapping->binding, (void *)&not_found, binary))
+            binary_unref(binary);
+        binary = g_atomic_pointer_get(&mapping->binding);
     }
-    if (!binary || !g_atomic_int_get(&binary->is_loaded))
-        return false;
-    row->owner = binary->owner;
-    if (!binary->image)
+    return binary && g_atomic_int_get(&binary->is_loaded) ? binary : NULL;
+}
+
+const struct code *binaries_code(struct binaries *binaries, struct mapping *mapping)
+{
+    const struct binary *binary = loaded_binary(binaries, mapping);
+
+    return binary ? &binary->code : NULL;
+}
+
+bool binaries_locate(struct binaries *binaries, struct frame *frame)
+{
+    if (!frame->mapping || frame->location)
         return true;
-    row->build_id = image_build_id(binary->image);
-    if (image_find(binary->image, row->address - mapping->start + mapping->offset_bytes, &symbol)) {
-        row->function = symbol.name;
-        row->function_offset_bytes = symbol.offset_bytes;
-    }
-    return true;
+    const struct binary *binary = loaded_binary(binaries, frame->mapping);
+
+    if (binary && binary->image)
+        frame->location = image_locate(binary->image, frame_offset_bytes(frame), binary->owner);
+    return binary;
 }
 
 void binaries_wait(struct binaries *binaries, int64_t most_ns)

@@ -3,6 +3,8 @@
 
 #include "model/window.h"
 #include "opener/opener.h"
+#include "symbols/cfi.h"
+#include "symbols/image.h"
 
 struct binaries;
 
@@ -14,13 +16,23 @@ struct binaries *binaries_new_within(const struct opener *opener, size_t kept_by
 /* Waits for the files that are being loaded. Mappings may outlive it. */
 void binaries_free(struct binaries *binaries);
 
+/* What the collector's thread may use of a loaded file. It lasts as long as the mapping. */
+struct code {
+    uint64_t serial;           /* never reused; 0 if the file was not found */
+    const struct image *image; /* or NULL */
+    struct cfi *cfi;           /* or NULL */
+};
+
 /* Starts on a mapping of that process, which has the address in it. It never waits. */
 void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32_t pid,
                       uint64_t address);
 
-/* Fills in the row's module and function, as far as they are known. Returns false while its file
- * is still being loaded. One thread at a time may call it. */
-bool binaries_name(struct binaries *binaries, struct code_row *row);
+/* For a mapping that has been requested. NULL while its file is still being loaded. */
+const struct code *binaries_code(struct binaries *binaries, struct mapping *mapping);
+
+/* Fills in the frame's location, as far as it is known. Returns false while its file is still
+ * being loaded. One thread at a time may call it. */
+bool binaries_locate(struct binaries *binaries, struct frame *frame);
 
 /* Returns when no request is left, or after that long. */
 void binaries_wait(struct binaries *binaries, int64_t most_ns);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -100,6 +101,20 @@ struct elf_file *elf_file_open_memory(void *memory, size_t size_bytes, GError **
         return wrap(elf_memory(memory, size_bytes), memory, -1, error);
     g_free(memory);
     return NULL;
+}
+
+struct elf_file *elf_file_open_vdso(GError **error)
+{
+    const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+
+    if (!vdso) {
+        error_set(error, ERROR_NOT_FOUND, "the kernel gave this process no vDSO");
+        return NULL;
+    }
+    /* The section headers come last. libelf may write to its memory, so it gets a copy. */
+    size_t size_bytes = vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize;
+
+    return elf_file_open_memory(memcpy(g_malloc(size_bytes), vdso, size_bytes), size_bytes, error);
 }
 
 void elf_file_close(struct elf_file *file)
@@ -213,4 +228,36 @@ char *elf_file_build_id(struct elf_file *file)
             find_build_id(notes, id);
     }
     return g_string_free(id, false);
+}
+
+void elf_file_stop_reading(struct elf_file *file)
+{
+    elf_cntl(file->elf, ELF_C_FDDONE);
+    descriptor_clear(&file->fd);
+    g_atomic_pointer_add(&all_shared_bytes, -(gssize)file->shared_bytes);
+    file->shared_bytes = 0;
+}
+
+void elf_file_find_code(struct elf_file *file, struct elf_code *code)
+{
+    GElf_Phdr header;
+
+    code->count = 0;
+    for (int i = 0;
+         code->count < G_N_ELEMENTS(code->segments) && gelf_getphdr(file->elf, i, &header); i++) {
+        if (header.p_type == PT_LOAD && header.p_flags & PF_X)
+            code->segments[code->count++] =
+                (struct elf_segment){ header.p_vaddr, header.p_offset, header.p_filesz };
+    }
+}
+
+uint64_t elf_code_address(const struct elf_code *code, uint64_t offset_bytes)
+{
+    for (size_t i = 0; i < code->count; i++) {
+        const struct elf_segment *segment = &code->segments[i];
+
+        if (offset_bytes - segment->offset_bytes < segment->size_bytes)
+            return offset_bytes - segment->offset_bytes + segment->address;
+    }
+    return UINT64_MAX;
 }

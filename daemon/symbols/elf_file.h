@@ -23,6 +23,8 @@ struct elf_file {
 struct elf_file *elf_file_open(int fd, GError **error);
 /* Takes the memory over, even if it fails. */
 struct elf_file *elf_file_open_memory(void *memory, size_t size_bytes, GError **error);
+/* Ours, which is that of every 64-bit process. */
+struct elf_file *elf_file_open_vdso(GError **error);
 void elf_file_close(struct elf_file *file);
 
 typedef struct elf_file ElfFile;
@@ -43,3 +45,18 @@ const char *elf_file_string(const struct elf_section *strings, size_t offset_byt
 
 /* In hexadecimal, for the caller to free; empty if there is none. */
 char *elf_file_build_id(struct elf_file *file);
+
+/* Closes the descriptor, and gives back its part of the shared budget. What was read stays. */
+void elf_file_stop_reading(struct elf_file *file);
+
+/* Where the file's code is loaded. Linkers make one or two such segments. */
+struct elf_code {
+    size_t count;
+    struct elf_segment {
+        uint64_t address, offset_bytes, size_bytes;
+    } segments[16];
+};
+
+void elf_file_find_code(struct elf_file *file, struct elf_code *code);
+/* The address that the file's own tables use for an offset, or UINT64_MAX outside the code. */
+uint64_t elf_code_address(const struct elf_code *code, uint64_t offset_bytes);

@@ -18,16 +18,16 @@ static guint code_row_hash(gconstpointer key)
 {
     const struct code_row *row = key;
 
-    return usage_row_hash(&row->usage) + 31 * ((uintptr_t)row->mapping / 16) +
-           1000003 * row->function_offset_bytes;
+    return usage_row_hash(&row->usage) + 31 * ((uintptr_t)row->callers / 16) +
+           1000003 * ((uintptr_t)row->leaf.location / 16);
 }
 
 static gboolean code_row_equal(gconstpointer a, gconstpointer b)
 {
     const struct code_row *x = a, *y = b;
 
-    return x->mapping == y->mapping && x->function_offset_bytes == y->function_offset_bytes &&
-           usage_row_equal(&x->usage, &y->usage);
+    return x->leaf.mapping == y->leaf.mapping && x->leaf.location == y->leaf.location &&
+           x->callers == y->callers && usage_row_equal(&x->usage, &y->usage);
 }
 
 struct functions *functions_new(struct binaries *binaries, unsigned prompt_rows)
@@ -65,12 +65,25 @@ void functions_free(struct functions *functions)
     g_free(functions);
 }
 
+/* Returns false if one of its files is still being loaded. */
+static bool locate(struct functions *functions, struct code_row *row)
+{
+    struct stack *callers = row->callers;
+
+    if (callers && !callers->is_located) {
+        callers->is_located = true;
+        for (unsigned i = 0; i < callers->depth; i++)
+            callers->is_located &= binaries_locate(functions->binaries, &callers->frames[i]);
+    }
+    return binaries_locate(functions->binaries, &row->leaf) && (!callers || callers->is_located);
+}
+
 /* Takes over the row's references. */
 static void take_row(struct functions *functions, struct code_row *row, int64_t give_up_before_s)
 {
     struct code_row *sum;
 
-    if (!binaries_name(functions->binaries, row) && row->time_s >= give_up_before_s) {
+    if (!locate(functions, row) && row->time_s >= give_up_before_s) {
         g_array_append_val(functions->waiting, *row);
         return;
     }

@@ -1,4 +1,5 @@
-/* Names the windows' code rows and sums them by function, over up to ten seconds. */
+/* Locates the frames of the windows' code rows and sums those that agree, over up to ten seconds.
+ */
 #pragma once
 
 #include "symbols/binaries.h"

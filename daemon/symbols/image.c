@@ -11,8 +11,9 @@
 struct image {
     struct table table;
     char *build_id;
-    uint64_t first, last; /* between these, a function is known by its distance from the first */
-    GHashTable *readable; /* names, by struct table_function * */
+    uint64_t first, last;  /* between these, a function is known by its distance from the first */
+    GHashTable *readable;  /* names, by struct table_function * */
+    GHashTable *locations; /* by name */
     size_t readable_bytes;
 };
 
@@ -24,6 +25,7 @@ struct image *image_new(GArray *candidates, const char *build_id)
     image->build_id = g_strdup(build_id);
     image->last = UINT64_MAX;
     image->readable = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    image->locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return image;
 }
 
@@ -43,6 +45,7 @@ void image_free(struct image *image)
     table_clear(&image->table);
     g_free(image->build_id);
     g_hash_table_unref(image->readable);
+    g_hash_table_unref(image->locations);
     g_free(image);
 }
 
@@ -85,4 +88,35 @@ gboolean image_find(struct image *image, uint64_t position, struct image_symbol 
     symbol->offset_bytes = is_module ? hash_name(name) : function->start - image->first;
     symbol->name = name;
     return true;
+}
+
+const struct location *image_locate(struct image *image, uint64_t position, uint32_t owner)
+{
+    static gsize last_serial;
+    struct image_symbol symbol = { -1 };
+
+    image_find(image, position, &symbol);
+    struct location *location = g_hash_table_lookup(image->locations, symbol.name);
+
+    if (!location) {
+        location = g_new(struct location, 1);
+        *location = (struct location){ g_atomic_pointer_add(&last_serial, 1) + 1,
+                                       image->build_id,
+                                       owner,
+                                       symbol.name,
+                                       symbol.offset_bytes,
+                                       symbol.offset_bytes };
+        g_hash_table_insert(image->locations, (void *)symbol.name, location);
+    }
+    return location;
+}
+
+const char *image_symbol_at(const struct image *image, uint64_t position, uint64_t *start)
+{
+    const struct table_function *function = table_find(&image->table, position);
+
+    if (!function)
+        return NULL;
+    *start = function->start;
+    return image->table.names + function->name_offset;
 }

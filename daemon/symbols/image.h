@@ -2,8 +2,7 @@
  * file. After that an image holds no descriptor, never blocks, and is for one thread at a time. */
 #pragma once
 
-#include <glib.h>
-#include <stdint.h>
+#include "model/stack.h"
 
 struct image;
 
@@ -31,3 +30,9 @@ struct image_symbol {
 
 /* Finds the function that covers a file offset or, in the kernel, an address. */
 gboolean image_find(struct image *image, uint64_t position, struct image_symbol *symbol);
+
+/* The same, as a location that lasts as long as the image. */
+const struct location *image_locate(struct image *image, uint64_t position, uint32_t owner);
+
+/* The symbol as the file spells it, or NULL. Any thread may call this one at any time. */
+const char *image_symbol_at(const struct image *image, uint64_t position, uint64_t *start);

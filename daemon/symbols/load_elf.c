@@ -1,15 +1,11 @@
 /* Gathers an ELF file's functions from all of its symbol tables, and places them in the file. */
 #include <string.h>
-#include <sys/auxv.h>
 
-#include "model/error.h"
 #include "symbols/debug_file.h"
 #include "symbols/loaded.h"
 #include "symbols/plt.h"
 
 #define DEBUG_DIR "/usr/lib/debug"
-/* Linkers make one or two. */
-#define CODE_SEGMENTS_MAX 16
 
 /* Some assembly has a size and no type. Without a size nothing says where a function ends. */
 static bool may_be_function(const GElf_Sym *symbol)
@@ -47,23 +43,21 @@ static bool propose_symbols(struct elf_file *file, GElf_Word type, GArray *candi
 /* Turns addresses into file offsets. What lies outside the code is left with no size. */
 static void place_in_file(struct elf_file *file, GArray *candidates)
 {
-    GElf_Phdr segments[CODE_SEGMENTS_MAX];
-    size_t count = 0;
+    struct elf_code code;
 
-    for (int i = 0; count < CODE_SEGMENTS_MAX && gelf_getphdr(file->elf, i, &segments[count]); i++)
-        count += segments[count].p_type == PT_LOAD && segments[count].p_flags & PF_X;
-
+    elf_file_find_code(file, &code);
     for (guint i = 0; i < candidates->len; i++) {
         struct table_candidate *candidate = &g_array_index(candidates, struct table_candidate, i);
         uint32_t size_bytes = 0;
 
-        for (size_t j = 0; j < count && !size_bytes; j++) {
-            uint64_t into_bytes = candidate->start - segments[j].p_vaddr;
+        for (size_t j = 0; j < code.count && !size_bytes; j++) {
+            const struct elf_segment *segment = &code.segments[j];
+            uint64_t into_bytes = candidate->start - segment->address;
 
-            if (into_bytes >= segments[j].p_filesz)
+            if (into_bytes >= segment->size_bytes)
                 continue;
-            candidate->start = segments[j].p_offset + into_bytes;
-            size_bytes = MIN(candidate->size_bytes, segments[j].p_filesz - into_bytes);
+            candidate->start = segment->offset_bytes + into_bytes;
+            size_bytes = MIN(candidate->size_bytes, segment->size_bytes - into_bytes);
         }
         candidate->size_bytes = size_bytes;
     }
@@ -103,16 +97,7 @@ struct image *image_load_elf(int fd, GError **error)
 
 struct image *image_load_vdso(GError **error)
 {
-    const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-
-    if (!vdso) {
-        error_set(error, ERROR_NOT_FOUND, "the kernel gave this process no vDSO");
-        return NULL;
-    }
-    /* The section headers come last. libelf may write to its memory, so it gets a copy. */
-    size_t size_bytes = vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize;
-    g_autoptr(ElfFile) file =
-        elf_file_open_memory(memcpy(g_malloc(size_bytes), vdso, size_bytes), size_bytes, error);
+    g_autoptr(ElfFile) file = elf_file_open_vdso(error);
 
     return file ? load(file, DEBUG_DIR) : NULL;
 }

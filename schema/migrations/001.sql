@@ -107,6 +107,23 @@ CREATE TABLE function (
     UNIQUE (module, offset_bytes, name)
 );
 
+CREATE TABLE source_file (
+    id INTEGER PRIMARY KEY,
+    path TEXT NOT NULL UNIQUE
+);
+
+-- A place in a function, as a frame of a stack. offset_bytes is in the module's file, or -1.
+-- Without debug information, source_file and line are 0.
+CREATE TABLE location (
+    id INTEGER PRIMARY KEY,
+    function INTEGER NOT NULL,
+    offset_bytes INTEGER NOT NULL,
+    source_file INTEGER NOT NULL,
+    line INTEGER NOT NULL,
+    inlined INTEGER NOT NULL, -- whether the compiler put it into the frame that calls it
+    UNIQUE (function, offset_bytes, source_file, line, inlined)
+);
+
 -- The last whole hour that has each series and function, so that unused ones are found without
 -- reading every window.
 CREATE TABLE series_seen (
@@ -226,6 +243,31 @@ CREATE TABLE program_usage (
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, function, event, sampled)
+) WITHOUT ROWID;
+
+-- The tree of the stacks that one node sampled in one hour, in pieces: see store/packing.h.
+CREATE TABLE stack_tree (
+    hour_s INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    first_frame INTEGER NOT NULL,
+    packed BLOB NOT NULL,
+    PRIMARY KEY (hour_s, node, first_frame)
+) WITHOUT ROWID;
+
+-- function_usage again, in the same tiers, by stack instead of function. packed has the samples
+-- of each stack in the tree of its hour. Unsampled time is a row without samples or stacks.
+CREATE TABLE stack_usage (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    event INTEGER NOT NULL,
+    cpu INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    packed BLOB NOT NULL,
+    PRIMARY KEY (step_s, time_s, series, event, cpu)
 ) WITHOUT ROWID;
 
 -- The agents' exact totals. A call counts when it begins, and an open phase adds time to each

@@ -52,6 +52,7 @@ static struct node {
     int64_t last_job, last_process;
     struct phase_path *phases[PHASES];
     char names[FUNCTIONS][32];
+    struct location locations[FUNCTIONS];
     double shares[FUNCTIONS], writing_s;
 } node;
 
@@ -87,10 +88,7 @@ static void add_code(struct window *window, const struct job *job, struct usage_
 {
     struct code_row row = { usage,
                             window->time_s / 10 * 10,
-                            job->mapping,
-                            .build_id = "0123456789abcdef0123456789abcdef01234567",
-                            .function = node.names[function],
-                            .function_offset_bytes = 4096 * function };
+                            { job->mapping, 0, &node.locations[function] } };
 
     if (!usage.samples)
         return;
@@ -296,6 +294,10 @@ int main(int argc, char **argv)
         sum += 1.0 / (i + 1);
     for (int i = 0; i < FUNCTIONS; i++) {
         snprintf(node.names[i], sizeof node.names[i], "Solver::function_%d", i);
+        for (int i = 0; i < FUNCTIONS; i++)
+            node.locations[i] =
+                (struct location){ i + 1, "0123456789abcdef0123456789abcdef01234567", 0,
+                                   node.names[i], 4096 * i };
         node.shares[i] = 1 / sum / (i + 1);
     }
 

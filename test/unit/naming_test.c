@@ -84,12 +84,14 @@ static struct mapping *map_copy(const struct scene *scene)
 static void assert_name(struct scene *scene, struct mapping *mapping, uint32_t pid,
                         const char *expected)
 {
-    struct code_row row = { .mapping = mapping, .address = (uintptr_t)landmark + 1 };
+    struct code_row row = { .leaf = { mapping, (uintptr_t)landmark + 1 } };
 
-    binaries_request(scene->binaries, mapping, pid, row.address);
+    binaries_request(scene->binaries, mapping, pid, row.leaf.address);
     binaries_wait(scene->binaries, LOADING_NS);
-    assert_true(binaries_name(scene->binaries, &row));
-    assert_string_equal(row.function ? row.function : "", expected);
+    assert_true(binaries_locate(scene->binaries, &row.leaf));
+    assert_string_equal(
+        row.leaf.location && row.leaf.location->function ? row.leaf.location->function : "",
+        expected);
     code_row_clear(&row);
 }
 
@@ -154,10 +156,13 @@ static void test_owner_gets_half_of_the_room_for_names_and_gets_it_back(void **s
     struct scene *scene = *state;
     int fd = open(scene->own_path, O_RDONLY | O_CLOEXEC);
     struct image *image = image_load_elf(fd, NULL);
+    struct cfi *cfi = cfi_load(fd);
 
     close(fd);
     binaries_free(scene->binaries);
-    scene->binaries = binaries_new_within(scene->opener, 3 * image_size_bytes(image));
+    scene->binaries =
+        binaries_new_within(scene->opener, 3 * (image_size_bytes(image) + cfi_size_bytes(cfi)));
+    cfi_free(cfi);
     image_free(image);
     assert_name(scene, map_copy(scene), GONE_PID, "landmark");
 
@@ -183,15 +188,14 @@ static void test_samples_are_summed_by_function_over_ten_seconds(void **state)
         struct window *window = window_new();
         struct code_row row = { { .samples = 1 },
                                 window->time_s = time_s,
-                                mapping_ref(mapping),
-                                (uintptr_t)landmark + time_s % 2 };
+                                { mapping_ref(mapping), (uintptr_t)landmark + time_s % 2 } };
 
         g_array_append_val(window->code, row);
         functions_take(functions, window, time_s == 112);
         assert_int_equal(window->code->len, time_s == 109 || time_s == 112);
         if (window->code->len) {
             row = g_array_index(window->code, struct code_row, 0);
-            assert_string_equal(row.function, "landmark");
+            assert_string_equal(row.leaf.location->function, "landmark");
             assert_int_equal(row.time_s, time_s / 10 * 10);
             assert_int_equal(row.usage.samples, time_s % 10 + 1);
         }

@@ -61,12 +61,13 @@ struct window *store_rig_empty_window(int64_t seconds)
 static void add_usage(struct store_rig *rig, struct window *window, struct usage_row row,
                       struct mapping *mapping)
 {
+    static const struct location locations[] = {
+        { 1, "", 0, "f", 0 }, { 2, "", 0, "f", 1 }, { 3, "", 0, "f", 2 }, { 4, "", 0, "f", 3 }
+    };
     struct code_row code = { row,
                              window->time_s / 10 * 10,
-                             mapping_ref(mapping),
-                             .build_id = "",
-                             .function = "f",
-                             .function_offset_bytes = g_rand_int_range(rig->random, 0, 4) };
+                             { mapping_ref(mapping), 0,
+                               &locations[g_rand_int_range(rig->random, 0, 4)] } };
 
     phase_path_ref(row.series.path);
     g_array_append_val(window->usage, row);

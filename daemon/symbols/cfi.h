@@ -1,0 +1,20 @@
+/* The call frame information of one ELF file, copied into memory. Loading may wait for the file.
+ * After that it holds no descriptor, never blocks, and is for one thread at a time. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+struct cfi;
+
+/* Leaves fd open. NULL if the file has none, or is for another machine. */
+struct cfi *cfi_load(int fd);
+struct cfi *cfi_load_vdso(void);
+/* Both accept NULL. */
+void cfi_free(struct cfi *cfi);
+size_t cfi_size_bytes(const struct cfi *cfi);
+
+/* The rules at a file offset, for the caller to free(); or NULL. */
+Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes);
+
+/* Whether the offset lies just after the file's entry point. */
+bool cfi_is_at_entry(const struct cfi *cfi, uint64_t offset_bytes);
