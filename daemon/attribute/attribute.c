@@ -41,6 +41,7 @@ static void add_code_rows(struct batch *batch)
                        .amount = sample->weight },
             .time_s = window->time_s,
             .leaf = { g_steal_pointer(&sample->mapping), sample->address },
+            .callers = g_steal_pointer(&sample->callers),
         };
     }
     EACH (struct remainder, remainder, batch->remainders) {
@@ -54,7 +55,7 @@ static void add_code_rows(struct batch *batch)
     }
 }
 
-static void add_usage_rows(struct window *window)
+void attribution_sum(struct window *window)
 {
     g_autoptr(GHashTable) places = g_hash_table_new(usage_row_hash, usage_row_equal);
 
@@ -77,6 +78,5 @@ struct window *attribution_close(struct attribution *attribution, struct batch *
     cpu_time_reconcile(batch);
     add_code_rows(batch);
     energy_split(attribution->idle_fits, batch);
-    add_usage_rows(batch->window);
     return g_steal_pointer(&batch->window);
 }

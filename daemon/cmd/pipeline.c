@@ -13,6 +13,7 @@ static void close_window(void *data, struct batch *batch)
     struct pipeline *pipeline = data;
     struct window *window = attribution_close(pipeline->attribution, batch);
 
+    attribution_sum(window);
     if (pipeline->observe)
         pipeline->observe(pipeline->observer, window);
     if (pipeline->is_finishing)

@@ -1,6 +1,7 @@
 #include "collect/address_space.h"
 
 #include "model/each.h"
+#include "model/search.h"
 
 /* The kernel reports no unmapping, so a program that keeps making code could grow it for ever. */
 #define PIECES_MAX 16384
@@ -61,17 +62,7 @@ static struct piece *piece_at(const GArray *pieces, guint index)
 
 static guint first_ending_after(const GArray *pieces, uint64_t address)
 {
-    guint low = 0, high = pieces->len;
-
-    while (low < high) {
-        guint middle = (low + high) / 2;
-
-        if (piece_at(pieces, middle)->end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return SEARCH_FIRST(i, pieces->len, piece_at(pieces, i)->end > address);
 }
 
 /* Makes address the edge of a piece, if it lies inside one. Returns the first piece from there. */

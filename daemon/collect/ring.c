@@ -112,6 +112,7 @@ static bool decode(const struct perf_event_header *header, char *path, struct re
         record->kind = header->type == PERF_RECORD_FORK ? RECORD_FORK : RECORD_EXIT;
         record->tid = task->tid;
         record->parent_pid = task->parent_pid;
+        record->parent_tid = task->parent_tid;
         return true;
     case PERF_RECORD_COMM:
         record->kind = header->misc & PERF_RECORD_MISC_COMM_EXEC ? RECORD_EXEC : RECORD_RENAME;

@@ -30,7 +30,9 @@ struct record {
             uint64_t period; /* or 0, if the event does not sample it */
             bool is_kernel;
         } sample;
-        uint32_t parent_pid;
+        struct {
+            uint32_t parent_pid, parent_tid;
+        };
         const char *name;
         struct mapping_facts mapping;
         uint64_t lost;

@@ -3,6 +3,7 @@
 static void clear_sample(void *sample)
 {
     mapping_unref(((struct sample *)sample)->mapping);
+    stack_unref(((struct sample *)sample)->callers);
 }
 
 void batch_init(struct batch *batch)

@@ -20,6 +20,7 @@ struct sample {
     struct subject *subject;
     struct phase_path *path; /* lasts as long as the batch */
     struct mapping *mapping; /* a reference, which attribution takes; or NULL */
+    struct stack *callers;   /* the same */
     uint64_t address;
     int64_t weight; /* nanoseconds or events */
     uint32_t tid;

@@ -71,6 +71,7 @@ static struct window *close_window(struct bench *bench)
     bench->batch.window->time_s = bench->time_s++;
     bench->batch.window->span_ns = NS_PER_S;
     bench->closed = attribution_close(bench->attribution, &bench->batch);
+    attribution_sum(bench->closed);
     batch_reset(&bench->batch);
     return bench->closed;
 }

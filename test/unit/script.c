@@ -205,6 +205,7 @@ void script_close_now(void)
     roster_close_window(tasks->roster, &script.batch, script.now_ns + tasks->epoch_offset_ns);
     g_clear_pointer(&script.window, window_free);
     script.window = attribution_close(attribution, &script.batch);
+    attribution_sum(script.window);
     attribution_free(attribution);
     batch_reset(&script.batch);
     roster_next_window(tasks->roster);
