@@ -12,6 +12,8 @@
 #define UNUSED_KEPT_BYTES ((size_t)32 << 20)
 /* For how long what one process mapped is taken to be what a vanished one did. */
 #define SIGHTING_NS (10 * NS_PER_S)
+/* A file of root's that is this old is not being rebuilt. */
+#define SETTLED_NS (60 * NS_PER_S)
 
 struct binary {
     int references;
@@ -26,6 +28,8 @@ struct binary {
 
 /* The binary that a device, inode and path stood for when last opened. */
 struct sighting {
+    uint64_t device, inode;
+    char *path;
     struct binary *binary;
     int64_t time_ns, changed_ns;
 };
@@ -65,31 +69,44 @@ static void binary_unref(void *data)
     g_free(binary);
 }
 
-static void sighting_free(void *sighting)
+static void sighting_free(void *data)
 {
-    binary_unref(((struct sighting *)sighting)->binary);
-    g_free(sighting);
+    g_autofree struct sighting *sighting = data;
+
+    binary_unref(sighting->binary);
+    g_free(sighting->path);
 }
 
-static char *sighting_key(const struct mapping *mapping)
+static guint sighting_hash(gconstpointer key)
 {
-    return g_strdup_printf("%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %s", mapping->device,
-                           mapping->inode, mapping->path);
+    const struct sighting *sighting = key;
+
+    return sighting->inode * 1000003 + sighting->device;
 }
 
-/* Returns a reference if the file was opened since the mapping was made, less slack_ns, and had
- * not changed in between. */
-static struct binary *find_sighting(struct binaries *binaries, const struct mapping *mapping,
-                                    int64_t slack_ns)
+static gboolean sighting_equal(gconstpointer a, gconstpointer b)
 {
-    g_autofree char *key = sighting_key(mapping);
+    const struct sighting *x = a, *y = b;
+
+    return x->inode == y->inode && x->device == y->device && !strcmp(x->path, y->path);
+}
+
+/* Returns a reference if the file was opened since the mapping was made, and had not changed in
+ * between. A little earlier will do for a settled file, or as a last resort. */
+static struct binary *find_sighting(struct binaries *binaries, struct mapping *mapping,
+                                    bool is_last_resort)
+{
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
-    const struct sighting *sighting = g_hash_table_lookup(binaries->sightings, key);
+    const struct sighting *sighting = g_hash_table_lookup(
+        binaries->sightings, &(struct sighting){ mapping->device, mapping->inode, mapping->path });
 
-    if (!sighting || sighting->time_ns < mapping->seen_ns - slack_ns ||
-        sighting->changed_ns > mapping->seen_ns)
+    if (!sighting || sighting->changed_ns > mapping->seen_ns)
         return NULL;
-    return binary_ref(sighting->binary);
+    bool is_settled =
+        !sighting->binary->owner && sighting->changed_ns <= sighting->time_ns - SETTLED_NS;
+    int64_t slack_ns = is_settled || is_last_resort ? SIGHTING_NS : 0;
+
+    return sighting->time_ns < mapping->seen_ns - slack_ns ? NULL : binary_ref(sighting->binary);
 }
 
 static void add_sighting(struct binaries *binaries, const struct mapping *mapping,
@@ -98,9 +115,23 @@ static void add_sighting(struct binaries *binaries, const struct mapping *mappin
     struct sighting *sighting = g_new(struct sighting, 1);
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
 
-    *sighting = (struct sighting){ binary_ref(binary), g_get_real_time() * NS_PER_US,
-                                   status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec };
-    g_hash_table_replace(binaries->sightings, sighting_key(mapping), sighting);
+    *sighting = (struct sighting){
+        mapping->device,
+        mapping->inode,
+        g_strdup(mapping->path),
+        binary_ref(binary),
+        g_get_real_time() * NS_PER_US,
+        status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec,
+    };
+    g_hash_table_add(binaries->sightings, sighting);
+}
+
+static struct binary *find_claimed(struct binaries *binaries, const char *identity)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+    struct binary *binary = g_hash_table_lookup(binaries->by_identity, identity);
+
+    return binary ? binary_ref(binary) : NULL;
 }
 
 /* Returns a reference. If *is_new, the caller must load it. */
@@ -165,7 +196,7 @@ static struct image *load_kernel(struct opener *opener)
 static struct binary *bind_file(struct binaries *binaries, struct opener *opener,
                                 const struct request *request)
 {
-    struct binary *binary = find_sighting(binaries, request->mapping, 0);
+    struct binary *binary = find_sighting(binaries, request->mapping, false);
     struct stat status;
     bool is_new;
     int fd = binary ? -1
@@ -242,7 +273,7 @@ struct binaries *binaries_new_within(const struct opener *opener, size_t kept_by
     g_mutex_init(&binaries->lock);
     g_cond_init(&binaries->finished);
     binaries->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, binary_unref);
-    binaries->sightings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, sighting_free);
+    binaries->sightings = g_hash_table_new_full(sighting_hash, sighting_equal, sighting_free, NULL);
     binaries->loaders = lanes_new(opener, serve, binaries);
     binaries->kept_bytes = kept_bytes;
     return binaries;
@@ -263,10 +294,17 @@ void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32
 {
     if (!has_names(mapping))
         return;
+    struct binary *known = mapping->inode ? find_sighting(binaries, mapping, false)
+                                          : find_claimed(binaries, mapping->path);
+
+    mapping->release_binding = binary_unref;
+    if (known) {
+        g_atomic_pointer_set(&mapping->binding, known);
+        return;
+    }
     struct request *request = g_new(struct request, 1);
 
     *request = (struct request){ mapping_ref(mapping), pid, address };
-    mapping->release_binding = binary_unref;
     g_mutex_lock(&binaries->lock);
     binaries->requests++;
     g_mutex_unlock(&binaries->lock);
@@ -284,7 +322,7 @@ static struct binary *loaded_binary(struct binaries *binaries, struct mapping *m
         return &nothing;
     /* In a series of short runs of one program, another may have been caught alive. */
     if ((void *)binary == &not_found) {
-        binary = find_sighting(binaries, mapping, SIGHTING_NS);
+        binary = find_sighting(binaries, mapping, true);
         if (!binary)
             return &nothing;
         if (!g_atomic_pointer_compare_and_exchange(&mapping->binding, (void *)&not_found, binary))

@@ -151,6 +151,30 @@ static void test_deleted_file_is_named_if_another_run_was_caught(void **state)
     assert_name(scene, mapping_new(&facts, g_get_real_time() * NS_PER_US), GONE_PID, "landmark");
 }
 
+static void test_system_file_opened_just_before_is_bound_at_once(void **state)
+{
+    struct scene *scene = *state;
+    struct mapping_facts facts = { .start = 4096, .end = 8192, .path = "/bin/sh" };
+    struct stat status;
+
+    assert_int_equal(stat(facts.path, &status), 0);
+    if (status.st_uid || status.st_ctime > time(NULL) - 120) {
+        print_message("/bin/sh is new, or is not root's\n");
+        skip();
+    }
+    facts.inode = status.st_ino;
+    struct mapping *first = mapping_new(&facts, g_get_real_time() * NS_PER_US);
+    struct mapping *later = mapping_new(&facts, first->seen_ns + 9 * NS_PER_S);
+
+    binaries_request(scene->binaries, first, GONE_PID, facts.start);
+    binaries_wait(scene->binaries, LOADING_NS);
+    binaries_request(scene->binaries, later, GONE_PID, facts.start);
+    assert_ptr_equal(binaries_code(scene->binaries, later), binaries_code(scene->binaries, first));
+    assert_non_null(binaries_code(scene->binaries, later)->image);
+    mapping_unref(first);
+    mapping_unref(later);
+}
+
 static void test_owner_gets_half_of_the_room_for_names_and_gets_it_back(void **state)
 {
     struct scene *scene = *state;
@@ -216,6 +240,7 @@ int main(void)
         TEST(test_file_rewritten_since_gives_no_names_whatever_its_mtime),
         TEST(test_our_private_data_is_not_opened_for_a_file_on_another_device),
         TEST(test_deleted_file_is_named_if_another_run_was_caught),
+        TEST(test_system_file_opened_just_before_is_bound_at_once),
         TEST(test_owner_gets_half_of_the_room_for_names_and_gets_it_back),
         TEST(test_samples_are_summed_by_function_over_ten_seconds),
     };
