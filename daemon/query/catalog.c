@@ -123,8 +123,12 @@ static struct series *read_series(struct reading *reading, int64_t id)
     series->node = catalog_entry(reading, CATALOG_NODE, series->process->owner);
     series->thread = catalog_entry(reading, CATALOG_THREAD, thread);
     series->path = catalog_entry(reading, CATALOG_PATH, path);
-    if (!series->node->label || !series->thread->label || !series->path->label)
+    series->state = catalog_entry(reading, CATALOG_STATE,
+                                  request_uses(reading->request, DIMENSION_STATE) ? id : 0);
+    if (!series->node->label || !series->thread->label || !series->path->label ||
+        !series->state->label)
         return NULL;
+    reading->has_inferred |= series->path->detail != 0;
     return g_steal_pointer(&series);
 }
 

@@ -50,6 +50,7 @@ struct group_key groups_key(const struct reading *reading, const struct series *
         key.labels[CATALOG_PROCESS] = series->process->label;
         key.labels[CATALOG_THREAD] = series->thread->label;
         key.labels[CATALOG_PATH] = series->path->label;
+        key.labels[CATALOG_STATE] = series->state->label;
     }
     return key;
 }

@@ -117,6 +117,9 @@ static void fill(struct reading *reading)
         for (int measure = 0; measure < MEASURES; measure++)
             values[measure] = value_if(measure <= BYTES || row->sums[THREADS], row->sums[measure]);
     }
+    if (!rows.all->len)
+        reading_note(reading, "no agent counted such a phase; `usage by=phase` has those that are "
+                              "inferred from stacks, for programs without the agent");
     coverage_note_source(reading, "agents", "phases were not collected");
     losses_report(reading, losses_of_selected, NULL);
 }

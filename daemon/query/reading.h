@@ -17,6 +17,7 @@ struct reading {
     struct coverage *coverage;
     struct table *table;
     json_t *quality, *notes;
+    bool has_inferred; /* some selected series is in an inferred phase */
 };
 
 /* Both tolerate a failed reading, for which prepare gives NULL. */

@@ -67,6 +67,12 @@ const struct view *request_find_view(const char *name, GError **error)
     return NULL;
 }
 
+static void group_by(struct request *request, enum dimension_id id)
+{
+    if (request->view->groups & DIMENSION_BIT(id) && !request_groups_by(request, id))
+        request->by[request->by_count++] = id;
+}
+
 static bool parse_by(struct request *request, const char *value, int64_t now_ns, GError **error)
 {
     g_auto(GStrv) names = g_strsplit(value, ",", -1);
@@ -78,8 +84,7 @@ static bool parse_by(struct request *request, const char *value, int64_t now_ns,
         if (id == DIMENSIONS)
             return refuse_for_view(error, request->view, "dimension", *name,
                                    dimension_names(request->view->groups));
-        if (!request_groups_by(request, id))
-            request->by[request->by_count++] = id;
+        group_by(request, id);
     }
     return true;
 }
@@ -164,6 +169,18 @@ const struct parameter request_parameters[] = {
     { 0 },
 };
 
+static bool check_choice(const struct dimension *dimension, const char *value, GError **error)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    for (size_t i = 0; i < dimension->choice_count; i++) {
+        if (strcmp(dimension->choices[i], value) == 0)
+            return true;
+        g_string_append_printf(list, "%s%s", i ? ", " : "", dimension->choices[i]);
+    }
+    return error_set(error, ERROR_INVALID, "“%s” is not one of %s", value, list->str);
+}
+
 static bool add_filter(struct request *request, enum dimension_id id, const char *value,
                        GError **error)
 {
@@ -172,6 +189,8 @@ static bool add_filter(struct request *request, enum dimension_id id, const char
     if (dimensions[id].column.type == TYPE_INTEGER &&
         !g_ascii_string_to_signed(value, 10, G_MININT64, G_MAXINT64, NULL, NULL))
         return error_set(error, ERROR_INVALID, "“%s” is not a whole number", value);
+    if (dimensions[id].choices && !check_choice(&dimensions[id], value, error))
+        return false;
     if (!request->filters[id])
         request->filters[id] = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(request->filters[id], g_strdup(value));
@@ -224,6 +243,12 @@ static bool parse_one(struct request *request, const char *text, int64_t now_ns,
     return false;
 }
 
+static void add_implied_dimensions(struct request *request)
+{
+    if (request_groups_by(request, DIMENSION_PHASE) || request_groups_by(request, DIMENSION_PATH))
+        group_by(request, DIMENSION_INFERRED);
+}
+
 static bool parse_all(struct request *request, const char *const *parameters, int64_t now_ns,
                       GError **error)
 {
@@ -237,6 +262,7 @@ static bool parse_all(struct request *request, const char *const *parameters, in
         if (!parse_one(request, *parameters, now_ns, &given, error))
             return false;
     }
+    add_implied_dimensions(request);
     for (char **key = request->sort; *key; key++) {
         enum dimension_id id = find_dimension(request->view->groups, *key + (**key == '-'));
 

@@ -15,7 +15,9 @@ static const struct {
                           "process p LEFT JOIN job j ON j.id = p.job WHERE p.id = :id",
                           SEES_PROCESS("p") },
     [CATALOG_THREAD] = { "0, 0", ONE_ROW, "1" },
-    [CATALOG_PATH] = { "t.parent, 0", ONE_ROW " LEFT JOIN path t ON t.id = :id", "1" },
+    [CATALOG_PATH] = { "t.parent, t.origin IS 'inferred'",
+                       ONE_ROW " LEFT JOIN path t ON t.id = :id", "1" },
+    [CATALOG_STATE] = { "0, 0", ONE_ROW " LEFT JOIN series s ON s.id = :id", "1" },
     [CATALOG_FUNCTION] = { "0, 0",
                            ONE_ROW " LEFT JOIN function f ON f.id = :id"
                                    " LEFT JOIN module m ON m.id = f.module",
@@ -91,6 +93,8 @@ static void bind_filter(sqlite3_stmt *statement, enum dimension_id id, const GPt
             return;
         if (dimensions[id].column.type == TYPE_INTEGER)
             sqlite3_bind_int64(statement, index, g_ascii_strtoll(values->pdata[i], NULL, 10));
+        else if (dimensions[id].column.type == TYPE_BOOLEAN)
+            sqlite3_bind_int(statement, index, g_str_equal(values->pdata[i], "true"));
         else
             sqlite3_bind_text(statement, index, values->pdata[i], -1, SQLITE_STATIC);
     }

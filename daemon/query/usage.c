@@ -69,6 +69,22 @@ void usage_add_cpu_time(struct cpu_time *sum, const struct cpu_time *amount)
     add_saturating(&sum->idle_uj, amount->idle_uj);
 }
 
+static void note_inferred(struct reading *reading, uint64_t given)
+{
+    const struct request *request = reading->request;
+    bool has_counters = given & ~(COVERED_CPU_TIME | COVERED_ENERGY);
+    bool is_inferred = reading->has_inferred && (request_uses(request, DIMENSION_PHASE) ||
+                                                 request_uses(request, DIMENSION_PATH) ||
+                                                 request_uses(request, DIMENSION_WITHIN));
+
+    if (is_inferred)
+        reading_note(reading, "the phases of processes without the agent are inferred from their "
+                              "sampled stacks");
+    if (has_counters && (is_inferred || request_uses(request, DIMENSION_STATE)))
+        reading_note(reading, "counters are sampled without a stack, so their state and inferred "
+                              "phase are estimates");
+}
+
 void usage_report(struct reading *reading, const struct cpu_time *total, uint64_t given,
                   uint64_t missing)
 {
@@ -77,6 +93,7 @@ void usage_report(struct reading *reading, const struct cpu_time *total, uint64_
                         value_to_json(value_integer(total->unsampled_ns), TYPE_DURATION_NS));
     coverage_note_source(reading, "kernel",
                          "time in the kernel was not sampled, and has no phase or function");
+    note_inferred(reading, given);
     if (given & COVERED_ENERGY)
         reading_note(reading, "energy_j is an estimate: the meters' readings, split by CPU time");
     coverage_note_energy(reading, given, missing);
@@ -283,9 +300,7 @@ static void fill(struct reading *reading)
     losses_report(reading, losses_of_selected, NULL);
 }
 
-#define OF_USAGE                                                                                   \
-    (DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_CPU) | DIMENSION_BIT(DIMENSION_MODULE) |       \
-     DIMENSION_BIT(DIMENSION_FUNCTION))
+#define OF_USAGE (DIMENSIONS_OF_SAMPLES | DIMENSION_BIT(DIMENSION_FUNCTION))
 
 const struct view view_usage = {
     .name = "usage",

@@ -1,5 +1,6 @@
 #include "query/views.h"
 
+#include "model/state.h"
 #include "query/owner.h"
 
 /* clang-format off */
@@ -20,6 +21,8 @@
     "SELECT parent, name, name, 1 FROM path WHERE id = :id UNION ALL " \
     "SELECT a.parent, a.name, a.name || '/' || up.names, up.depth + 1" \
     " FROM up JOIN path a ON a.id = up.parent WHERE up.depth < 4096) "
+
+static const char *const booleans[] = { "false", "true" };
 
 const struct dimension dimensions[DIMENSIONS] = {
     [DIMENSION_NODE] = {
@@ -78,6 +81,13 @@ const struct dimension dimensions[DIMENSIONS] = {
     [DIMENSION_WITHIN] = {
         { "within", TYPE_TEXT, "a phase together with the phases inside it" },
         CATALOG_PATH, .match = "EXISTS (" WITH_ANCESTORS "SELECT 1 FROM up WHERE name IN ($))" },
+    [DIMENSION_INFERRED] = {
+        { "inferred", TYPE_BOOLEAN, "whether the phase was read from stacks; comes with phase and path" },
+        CATALOG_PATH, .sql = "(t.origin IS 'inferred')", .choices = booleans, .choice_count = 2 },
+    [DIMENSION_STATE] = {
+        { "state", TYPE_TEXT, "what the stack shows the time went to; null for unsampled time" },
+        CATALOG_STATE, .sql = "nullif(s.state, '')",
+        .choices = state_names + 1, .choice_count = STATES - 1 },
     [DIMENSION_MODULE] = {
         { "module", TYPE_TEXT, "the program's or library's file name; a filter also takes its path" },
         CATALOG_FUNCTION, .sql = "m.name", .match = "m.name IN ($) OR m.path IN ($)" },

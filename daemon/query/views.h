@@ -29,6 +29,7 @@ enum catalog_kind {
     CATALOG_PROCESS,
     CATALOG_THREAD,
     CATALOG_PATH,
+    CATALOG_STATE, /* by the id of a series */
     CATALOG_FUNCTION,
     CATALOG_CPU,
     CATALOG_DOMAIN,
@@ -55,6 +56,8 @@ enum dimension_id {
     DIMENSION_REGION,
     DIMENSION_PATH,
     DIMENSION_WITHIN,
+    DIMENSION_INFERRED,
+    DIMENSION_STATE,
     DIMENSION_MODULE,
     DIMENSION_FUNCTION,
     DIMENSION_DOMAIN,
@@ -71,6 +74,9 @@ struct dimension {
     const char *sql;
     /* Its filter, where that is not "sql IN ($)". $ stands for the bound values. */
     const char *match;
+    /* All the values that a filter may have, where they are few. */
+    const char *const *choices;
+    size_t choice_count;
 };
 
 struct reading;
@@ -98,3 +104,7 @@ extern const struct view view_usage, view_phases, view_energy, view_jobs;
      DIMENSION_BIT(DIMENSION_APP) | DIMENSION_BIT(DIMENSION_PID) | DIMENSION_BIT(DIMENSION_RANK) | \
      DIMENSION_BIT(DIMENSION_THREAD) | DIMENSION_BIT(DIMENSION_PHASE) |                            \
      DIMENSION_BIT(DIMENSION_REGION) | DIMENSION_BIT(DIMENSION_PATH))
+
+#define DIMENSIONS_OF_SAMPLES                                                                      \
+    (DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_INFERRED) | DIMENSION_BIT(DIMENSION_STATE) |   \
+     DIMENSION_BIT(DIMENSION_CPU) | DIMENSION_BIT(DIMENSION_MODULE))

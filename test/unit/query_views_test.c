@@ -81,6 +81,28 @@ static void test_counter_is_null_only_where_it_was_not_measured(void **state)
     assert_refused(db, 0, "usage job=8 sort=cycles", ERROR_INVALID, "unknown sort column");
 }
 
+static void test_states_and_inferred_phases_are_marked(void **state)
+{
+    g_autoptr(sqlite3) db = two_jobs();
+    g_autofree char *exact = NULL;
+
+    query_store_run(db, "INSERT INTO path VALUES (6, 0, 'halo', 'inferred', NULL);"
+                        "UPDATE series SET state = 'mpi', path = 6 WHERE id = 3;"
+                        "UPDATE series SET state = 'compute' WHERE id = 2;"
+                        "INSERT INTO event VALUES (1, 'cycles');"
+                        "INSERT INTO coverage SELECT 1, t, 1, 1, NS(1), NS(1) FROM second");
+    assert_rows(db, 0, "usage by=state", "state,cpu_s;mpi,0.5;compute,0.23;,0.1;");
+    assert_rows(db, 0, "usage by=pid state=mpi state=lock", "pid;13;");
+    assert_rows(db, 0, "usage by=phase", "phase,inferred;halo,true;halo,false;,false;");
+    assert_rows(db, 0, "usage within=halo inferred=false", "cpu_s;0.23;");
+    assert_quality(db, "usage within=halo", "are inferred");
+    assert_quality(db, "usage by=state", "state and inferred phase are estimates");
+    assert_quality(db, "phases job=8", "usage by=phase");
+    exact = query_store_quality(db, ALICE, "usage by=phase");
+    assert_null(strstr(exact, "inferred"));
+    assert_refused(db, 0, "usage state=idle", ERROR_INVALID, "one of compute, mpi, shmem,");
+}
+
 static void add_meters(sqlite3 *db)
 {
     query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1), (2, 1, 'dram', 1),"
@@ -305,6 +327,7 @@ int main(void)
         cmocka_unit_test(test_usage_groups_and_filters),
         cmocka_unit_test(test_pages_follow_one_order_with_nulls_last),
         cmocka_unit_test(test_counter_is_null_only_where_it_was_not_measured),
+        cmocka_unit_test(test_states_and_inferred_phases_are_marked),
         cmocka_unit_test(test_energy_is_null_without_a_meter_and_an_estimate_with_one),
         cmocka_unit_test(test_domains_inside_others_are_never_added),
         cmocka_unit_test(test_wall_time_never_counts_twice),
