@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "model/error.h"
+#include "model/units.h"
 
 /* In the year 2242. Nanoseconds up to here fit in 63 bits, with room for any window. */
 #define TIME_MAX_S (INT64_C(1) << 33)
@@ -14,14 +15,3 @@ bool times_parse_duration(const char *text, int64_t *duration_ns, GError **error
 bool times_parse(const char *text, int64_t now_ns, int64_t *time_ns, GError **error);
 /* RFC 3339 in UTC, with milliseconds unless they are 0. */
 char *times_format(int64_t time_ns);
-
-/* For times that are not negative. */
-static inline int64_t round_down(int64_t time, int64_t step)
-{
-    return time - time % step;
-}
-
-static inline int64_t round_up(int64_t time, int64_t step)
-{
-    return round_down(time + step - 1, step);
-}

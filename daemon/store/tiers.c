@@ -2,6 +2,8 @@
 
 #include <sys/statvfs.h>
 
+#include "model/units.h"
+
 #define TIERS 5
 #define MINUTE_S 60
 #define HOUR_S 3600
@@ -50,11 +52,6 @@ int64_t tiers_open_from_s(struct statements *statements)
     struct tiers tiers;
 
     return load(&tiers, statements) ? tiers.at[1].closed_until_s : 0;
-}
-
-static int64_t round_down(int64_t time_s, int64_t step_s)
-{
-    return time_s / step_s * step_s;
 }
 
 static void roll_up(struct tiers *tiers, int64_t now_s)
