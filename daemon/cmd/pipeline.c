@@ -1,25 +1,40 @@
 #include "cmd/pipeline.h"
 
+#include "model/units.h"
+
 /* Up to this many rows, a daemon's functions are as fresh as its totals. */
 #define PROMPT_FUNCTION_ROWS 1000
 
-static void request_binary(void *data, struct mapping *mapping, uint32_t pid, uint64_t address)
-{
-    binaries_request(((struct pipeline *)data)->binaries, mapping, pid, address);
-}
+/* For a file that samples need to be unwound. A daemon's answers may be only two seconds behind. */
+#define DAEMON_PATIENCE_NS (800 * NS_PER_MS)
+#define RUN_PATIENCE_NS (8 * NS_PER_S)
+#define LAST_LOOK_NS NS_PER_MS
 
 static void close_window(void *data, struct batch *batch)
 {
     struct pipeline *pipeline = data;
-    struct window *window = attribution_close(pipeline->attribution, batch);
 
-    attribution_sum(window);
-    if (pipeline->observe)
-        pipeline->observe(pipeline->observer, window);
-    if (pipeline->is_finishing)
-        pipeline->last_window = window;
-    else
-        scribe_add(pipeline->scribe, window);
+    g_queue_push_tail(&pipeline->held, attribution_close(pipeline->attribution, batch));
+}
+
+/* Passes on the windows whose stacks are all unwound. Returns whether samples still wait. */
+static bool release_windows(void *data)
+{
+    struct pipeline *pipeline = data;
+    bool is_waiting = stacks_resume(pipeline->stacks);
+
+    while (pipeline->held.length && stacks_settle(pipeline->stacks, pipeline->held.head->data)) {
+        struct window *window = g_queue_pop_head(&pipeline->held);
+
+        attribution_sum(window);
+        if (pipeline->observe)
+            pipeline->observe(pipeline->observer, window);
+        if (pipeline->is_finishing && !pipeline->held.length)
+            pipeline->last_window = window;
+        else
+            scribe_add(pipeline->scribe, window);
+    }
+    return is_waiting;
 }
 
 static char *read_boot_id(void)
@@ -43,6 +58,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
 
     if (writer) {
         pipeline->binaries = binaries_new(setup.opener);
+        pipeline->stacks =
+            stacks_new(pipeline->binaries, is_daemon ? DAEMON_PATIENCE_NS : RUN_PATIENCE_NS);
         pipeline->attribution = attribution_new();
         pipeline->scribe = scribe_new(
             writer, functions_new(pipeline->binaries, is_daemon ? PROMPT_FUNCTION_ROWS : 0));
@@ -51,7 +68,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
         setup.rate_hz = settings->rate_hz;
         setup.counters = settings->events;
         setup.resumption = &resumption;
-        setup.sampled_mapping = request_binary;
+        setup.code = stacks_sink(pipeline->stacks);
+        setup.passed = release_windows;
         setup.closed = close_window;
         setup.data = pipeline;
         pipeline->collector = collector_new(&setup, error);
@@ -67,5 +85,7 @@ bool pipeline_finish(struct pipeline *pipeline, int64_t root_cpu_ns, int64_t tre
 {
     pipeline->is_finishing = true;
     collector_finish(pipeline->collector, root_cpu_ns, tree_cpu_ns);
+    while (release_windows(pipeline))
+        g_usleep(LAST_LOOK_NS / NS_PER_US);
     return scribe_finish(g_steal_pointer(&pipeline->scribe), pipeline->last_window, error);
 }

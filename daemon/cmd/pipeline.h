@@ -5,6 +5,7 @@
 #include "cmd/scribe.h"
 #include "cmd/settings.h"
 #include "collect/collector.h"
+#include "symbols/stacks.h"
 
 struct pipeline {
     /* Set by the caller. */
@@ -13,7 +14,9 @@ struct pipeline {
 
     struct collector *collector;
     struct binaries *binaries;
+    struct stacks *stacks;
     struct attribution *attribution;
+    GQueue held; /* closed windows, until their stacks are unwound */
     struct scribe *scribe;
     bool is_finishing;
     struct window *last_window;

@@ -49,7 +49,7 @@ struct collector {
     struct batch batch;
     uint64_t drained_ns, window_ns, reach_ns;
     int64_t time_s;
-    bool agents_wake;
+    bool agents_wake, is_hurried;
 };
 
 static bool is_tree(const struct collector *collector)
@@ -209,6 +209,7 @@ static void pass(struct collector *collector)
         fill_batch(collector, false);
         hand_over_batch(collector);
     }
+    collector->is_hurried = collector->setup.passed(collector->setup.data);
 }
 
 static void watch_fd(struct collector *collector, int operation, int fd, enum waker waker)
@@ -223,7 +224,7 @@ static uint64_t choose_pause_ns(struct collector *collector)
 {
     const struct tasks *tasks = &collector->tasks;
 
-    if (agents_count(tasks->agents) || collector->arrivals->len ||
+    if (agents_count(tasks->agents) || collector->arrivals->len || collector->is_hurried ||
         collector->drained_ns < tasks->busy_ns + BUSY_FOR_NS)
         return CLAMP(collector->reach_ns / 4, PAUSE_LEAST_NS, PAUSE_BUSY_NS);
     uint64_t pause_ns = watch_pause_ns(tasks, collector->drained_ns);
@@ -345,8 +346,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
     batch_init(&collector->batch);
     tasks_init(tasks, roster, agents_new(roster, &collector->batch, resumption->cursors),
                &collector->batch);
-    tasks->sampled_mapping = setup->sampled_mapping;
-    tasks->data = setup->data;
+    tasks->code = setup->code;
     read_time(collector);
     if (is_tree(collector))
         census_take_child(tasks, setup->opener, setup->tree_pid);

@@ -2,6 +2,7 @@
  * collector lasts as long as its program. */
 #pragma once
 
+#include "collect/capture.h"
 #include "collect/event_set.h"
 #include "model/batch.h"
 
@@ -16,8 +17,9 @@ struct collector_setup {
     int agent_fd; /* listening */
     int wake_fd;  /* collector_run() returns when this is readable */
     const struct resumption *resumption;
-    /* Called for the first sample in each mapping, while its process may still be there. */
-    void (*sampled_mapping)(void *data, struct mapping *mapping, uint32_t pid, uint64_t address);
+    struct code_sink code;
+    /* Called after each pass over the rings. Returns true to have the next one soon. */
+    bool (*passed)(void *data);
     /* Called with each batch; it may take the window. */
     void (*closed)(void *data, struct batch *batch);
     void *data;

@@ -3,13 +3,18 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "model/registers.h"
 #include "order.h"
+
+/* Rings grow beyond their least size only within this total. */
+#define ALL_RINGS_BYTES ((size_t)8 << 20)
 
 /* The layouts that opener_open_event() asks for, after the header. */
 struct sample_body {
     uint64_t id, address;
     uint32_t pid, tid;
-    uint64_t time_ns, period;
+    uint64_t time_ns;
+    uint64_t rest[]; /* nothing, a period, or a capture */
 };
 
 struct trailer {
@@ -57,10 +62,55 @@ static bool ring_peek(struct ring *ring, uint64_t until_ns)
     return ring->next_ns < until_ns;
 }
 
-static bool decode_sample(const struct perf_event_header *header, struct record *record)
+/* Each part of a call chain starts with a mark and the address at which it was interrupted. */
+static struct words returns_after(struct words chain, uint64_t mark)
+{
+    size_t first = 0, end;
+
+    while (first < chain.count && chain.at[first] != mark)
+        first++;
+    end = first = MIN(first + 2, chain.count);
+    while (end < chain.count && chain.at[end] < PERF_CONTEXT_MAX &&
+           chain.at[end - 1] < PERF_CONTEXT_MAX)
+        end++;
+    return (struct words){ chain.at + first, end - first };
+}
+
+static void decode_capture(const uint64_t *next, bool is_in_kernel, struct capture *capture)
+{
+    struct words chain = { next + 1, *next };
+
+    next = chain.at + chain.count;
+    uint64_t abi = *next++;
+
+    *capture = (struct capture){
+        .kernel_returns = returns_after(chain, PERF_CONTEXT_KERNEL),
+        .linked_returns = returns_after(chain, PERF_CONTEXT_USER),
+        .is_in_kernel = is_in_kernel,
+        .has_user_part = abi != PERF_SAMPLE_REGS_ABI_NONE,
+    };
+    if (abi != PERF_SAMPLE_REGS_ABI_64)
+        return;
+    capture->registers = (struct words){ next, REGISTERS };
+    next += REGISTERS;
+    /* The room for the stack is followed by how much of it was filled. */
+    size_t room_words = *next++ / sizeof *next;
+
+    capture->stack = (struct words){ next, room_words ? next[room_words] / sizeof *next : 0 };
+}
+
+/* What a record refers to, beyond the ring. */
+union extras {
+    char path[PATH_MAX];
+    struct capture capture;
+};
+
+static bool decode_sample(const struct perf_event_header *header, struct capture *capture,
+                          struct record *record)
 {
     const struct sample_body *body = (const void *)(header + 1);
     unsigned mode = header->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    size_t rest_words = (header->size - sizeof *header - sizeof *body) / sizeof *body->rest;
 
     record->kind = RECORD_SAMPLE;
     record->event_id = body->id;
@@ -70,7 +120,10 @@ static bool decode_sample(const struct perf_event_header *header, struct record 
     /* An address in a virtual machine means nothing in the process that runs it. */
     record->sample.address =
         record->sample.is_kernel || mode == PERF_RECORD_MISC_USER ? body->address : 0;
-    record->sample.period = header->size >= sizeof *header + sizeof *body ? body->period : 0;
+    record->sample.period = rest_words == 1 ? *body->rest : 0;
+    record->sample.capture = rest_words > 1 ? capture : NULL;
+    if (record->sample.capture)
+        decode_capture(body->rest, mode != PERF_RECORD_MISC_USER, capture);
     return true;
 }
 
@@ -92,10 +145,11 @@ static void decode_mapping(const struct mapping_body *body, char *path, struct r
     };
 }
 
-static bool decode(const struct perf_event_header *header, char *path, struct record *record)
+static bool decode(const struct perf_event_header *header, union extras *extras,
+                   struct record *record)
 {
     if (header->type == PERF_RECORD_SAMPLE)
-        return decode_sample(header, record);
+        return decode_sample(header, &extras->capture, record);
 
     const void *body = header + 1;
     const struct trailer *trailer =
@@ -119,7 +173,7 @@ static bool decode(const struct perf_event_header *header, char *path, struct re
         record->name = name->name;
         return true;
     case PERF_RECORD_MMAP2:
-        decode_mapping(body, path, record);
+        decode_mapping(body, extras->path, record);
         return true;
     case PERF_RECORD_LOST:
         record->kind = RECORD_LOST;
@@ -141,7 +195,7 @@ static bool decode(const struct perf_event_header *header, char *path, struct re
 static void ring_deliver(struct ring *ring, ring_callback *callback, void *data)
 {
     uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)];
-    char path[PATH_MAX];
+    union extras extras;
     const struct perf_event_header *header = ring_at(ring, ring->tail);
     size_t size_bytes = header->size;
     size_t room_bytes = ring->page->data_size - (ring->tail & (ring->page->data_size - 1));
@@ -153,7 +207,7 @@ static void ring_deliver(struct ring *ring, ring_callback *callback, void *data)
         header = (const void *)joined;
     }
     record.time_ns = ring->next_ns;
-    if (decode(header, path, &record))
+    if (decode(header, &extras, &record))
         callback(ring->owner, &record, data);
     ring->tail += size_bytes;
 }
@@ -194,4 +248,21 @@ void ring_merge(struct ring **rings, size_t count, uint64_t until_ns, ring_callb
         }
         sift_down(heap, due, 0);
     }
+}
+
+size_t ring_choose_bytes(unsigned rate_hz, unsigned cpus, bool is_daemon)
+{
+    /* Half a mebibyte is all that an ordinary user may be sure to lock. */
+    size_t size_bytes = is_daemon ? 1 << 20 : 1 << 19;
+
+    /* Waking up costs as much as dozens of samples, and with few CPUs there are few to share it. */
+    while (size_bytes * cpus * 2 <= ALL_RINGS_BYTES &&
+           size_bytes < rate_hz * CAPTURE_STACK_MAX_BYTES / 2)
+        size_bytes *= 2;
+    return size_bytes;
+}
+
+size_t ring_stack_bytes(size_t ring_bytes)
+{
+    return MIN(CAPTURE_STACK_MAX_BYTES, ring_bytes / 8);
 }

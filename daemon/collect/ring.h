@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <linux/perf_event.h>
 
-#include "model/process_facts.h"
+#include "collect/capture.h"
 
 enum record_kind {
     RECORD_SAMPLE,
@@ -18,7 +18,7 @@ enum record_kind {
     RECORD_UNTHROTTLE,
 };
 
-/* Its strings last until the callback returns. */
+/* Its strings and its capture last until the callback returns. */
 struct record {
     enum record_kind kind;
     uint64_t time_ns;
@@ -29,6 +29,7 @@ struct record {
             uint64_t address;
             uint64_t period; /* or 0, if the event does not sample it */
             bool is_kernel;
+            const struct capture *capture; /* or NULL */
         } sample;
         struct {
             uint32_t parent_pid, parent_tid;
@@ -51,3 +52,8 @@ typedef void ring_callback(void *owner, const struct record *record, void *data)
 /* Hands over every record from before until_ns, and leaves later ones in their rings. */
 void ring_merge(struct ring **rings, size_t count, uint64_t until_ns, ring_callback *callback,
                 void *data);
+
+/* The size to try first for each of that many rings. A clock sample takes room for its whole copy
+ * of the stack, however little of that is filled. */
+size_t ring_choose_bytes(unsigned rate_hz, unsigned cpus, bool is_daemon);
+size_t ring_stack_bytes(size_t ring_bytes);

@@ -16,8 +16,6 @@
 #include "model/each.h"
 #include "model/error.h"
 
-/* All that an ordinary user may lock for each CPU. */
-#define RING_BYTES ((size_t)512 * 1024)
 #define CPUS_MAX 8192
 
 struct reading {
@@ -80,8 +78,12 @@ static void cpu_close(struct sampler *sampler, struct cpu *cpu)
 static int counter_open(struct sampler *sampler, struct cpu *cpu, unsigned index, char **refusal)
 {
     const struct sampled_event *event = event_at(sampler, index);
-    struct opener_event request = { event->spec, cpu->number, sampler->pid, event->period.events,
-                                    index == EVENT_CPU_CLOCK ? sampler->ring_bytes / 2 : 0 };
+    struct opener_event request = { event->spec, cpu->number, sampler->pid, event->period.events };
+
+    if (index == EVENT_CPU_CLOCK) {
+        request.wakeup_bytes = sampler->ring_bytes / 2;
+        request.stack_bytes = ring_stack_bytes(sampler->ring_bytes);
+    }
     int fd = opener_open_event(sampler->opener, &request);
 
     cpu->counters[index] =
@@ -180,7 +182,9 @@ struct sampler *sampler_new(struct opener *opener, struct event_wish wish, int e
 
     wish.cpu = sched_getcpu();
     wish.cpus = MIN(CPU_COUNT_S(CPU_ALLOC_SIZE(CPUS_MAX), usable), get_nprocs());
-    *sampler = (struct sampler){ opener, epoll_fd, wish.pid, .ring_bytes = RING_BYTES };
+    *sampler =
+        (struct sampler){ opener, epoll_fd, wish.pid,
+                          .ring_bytes = ring_choose_bytes(wish.rate_hz, wish.cpus, wish.pid < 0) };
     sampler->events = event_set_choose(opener, &wish, sources, error);
     if (!sampler->events)
         return NULL;

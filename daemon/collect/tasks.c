@@ -210,10 +210,22 @@ static void locate(struct tasks *tasks, struct task *task, struct sample *sample
         is_kernel ? tasks->kernel : address_space_find(task->space, sample->address);
 
     sample->mapping = mapping_ref(mapping);
-    if (mapping && !mapping->is_sampled && tasks->sampled_mapping) {
-        mapping->is_sampled = true;
-        tasks->sampled_mapping(tasks->data, mapping, task->process->row.pid, sample->address);
-    }
+    if (mapping && tasks->code.sampled)
+        tasks->code.sampled(tasks->code.data, mapping, task->process->row.pid, sample->address);
+}
+
+static struct stack *find_callers(const struct tasks *tasks, const struct task *task,
+                                  const struct capture *capture)
+{
+    struct whereabouts where = {
+        task->process->row.pid,
+        task->space,
+        tasks->kernel,
+        .awaits_mappings =
+            !task->knows_mappings && !has_ended(task) && (task->is_probing || !task->next_deep_ns),
+    };
+
+    return tasks->code.unwind(tasks->code.data, capture, &where);
 }
 
 void tasks_take_sample(struct tasks *tasks, const struct record *record, struct sample *sample)
@@ -229,6 +241,8 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
         sample->tid = 0;
     sample->subject = &process->subject;
     locate(tasks, task, sample, record->sample.is_kernel);
+    if (record->sample.capture)
+        sample->callers = find_callers(tasks, task, record->sample.capture);
     agents_place(process, record->time_ns, sample);
     if (!process->samples)
         process->samples = g_array_new(FALSE, FALSE, sizeof(guint));
@@ -314,6 +328,8 @@ void tasks_take_probe(struct tasks *tasks, const struct probe *probe, struct age
     task->knows_mappings |= probe->facts.is_kernel;
     if (probe->mappings)
         take_mappings(tasks, task, probe->mappings);
+    if (probe->mappings && tasks->code.probed)
+        tasks->code.probed(tasks->code.data, probe->pid, task->space);
     if (probe->agent_fd >= 0)
         agents_attach(tasks->agents, task->process, reader, probe->facts.uid, true);
     if (probe->threads)

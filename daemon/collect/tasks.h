@@ -34,9 +34,7 @@ struct tasks {
     struct agents *agents;
     struct batch *batch;
     struct mapping *kernel;
-    /* Called for the first sample in each mapping. */
-    void (*sampled_mapping)(void *data, struct mapping *mapping, uint32_t pid, uint64_t address);
-    void *data;
+    struct code_sink code; /* or zeros */
 
     int64_t epoch_offset_ns;  /* from CLOCK_MONOTONIC_RAW to the Unix epoch */
     uint64_t recent_ns;       /* samples from here on are recent */

@@ -13,8 +13,8 @@ struct mapping {
     uint64_t serial; /* never reused, unlike its address */
     uint64_t start, end, offset_bytes;
     uint64_t device, inode;
-    int64_t seen_ns; /* since the Unix epoch; it was made no later than this */
-    bool is_sampled; /* the collector's own */
+    int64_t seen_ns;       /* since the Unix epoch; it was made no later than this */
+    uint64_t requested_ns; /* the collector's own: when its file was asked for, or 0 */
     /* What the symbols stage found for it, set once. */
     void *binding;
     GDestroyNotify release_binding;

@@ -31,5 +31,6 @@ void stack_unref(struct stack *stack)
         return;
     for (unsigned i = 0; i < stack->depth; i++)
         mapping_unref(stack->frames[i].mapping);
+    stack_unref(stack->successor);
     g_free(stack);
 }

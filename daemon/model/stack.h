@@ -33,6 +33,10 @@ struct stack {
     uint64_t serial;  /* never reused, unlike its address */
     bool is_complete; /* it reaches the thread's first frame */
     bool is_located;  /* belongs to the thread that fills in the locations */
+    /* An empty one holds the place of a stack that is still to be unwound, which then succeeds it.
+     */
+    bool is_stand_in;
+    struct stack *successor;
     unsigned depth;
     struct frame frames[];
 };

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "model/registers.h"
 #include "opener/descriptor.h"
 #include "opener/operations.h"
 
@@ -86,6 +87,11 @@ int operation_open_event(const struct operation_context *context,
         .wakeup_watermark = event->wakeup_bytes,
     };
 
+    if (event->stack_bytes) {
+        attr.sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr.sample_regs_user = REGISTERS_PERF_MASK;
+        attr.sample_stack_user = event->stack_bytes;
+    }
     if (!context->is_local && !worker_may_open(event))
         return -EINVAL;
     return or_errno(

@@ -34,6 +34,8 @@ struct opener_event {
     /* A ring's owner also reports forks, execs, exits and executable mappings, leaves the idle
      * task out, and wakes its reader at this many bytes. 0 for the other events. */
     uint32_t wakeup_bytes;
+    /* Unless 0, each sample has call chains, the user's registers and this much of their stack. */
+    uint32_t stack_bytes;
 };
 
 /* Samples hold IDENTIFIER, IP, TID and TIME (CLOCK_MONOTONIC_RAW), and then PERIOD if

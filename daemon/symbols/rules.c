@@ -1,0 +1,84 @@
+#include "symbols/rules.h"
+
+#include <dwarf.h>
+
+#include "symbols/stubs.h"
+
+#define SLOT_BITS 15
+
+struct slot {
+    uint64_t serial, offset_bytes;
+    struct rule rule;
+};
+
+/* A rule simply replaces the one in its slot, so nothing needs to be done when a file goes. */
+struct rules {
+    struct slot slots[1 << SLOT_BITS];
+};
+
+struct rules *rules_new(void)
+{
+    return g_new0(struct rules, 1);
+}
+
+void rules_free(struct rules *rules)
+{
+    g_free(rules);
+}
+
+/* libdw's spelling of "saved at an offset from the canonical frame address". */
+static bool is_near_cfa(const Dwarf_Op *ops, size_t count)
+{
+    return count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst &&
+           (int64_t)ops[1].number == (int16_t)ops[1].number;
+}
+
+static struct rule condense(Dwarf_Frame *frame)
+{
+    static const uint8_t kept[] = { REGISTERS_KEPT };
+    struct rule rule = { RULE_EXPRESSED };
+    Dwarf_Op own[3], *ops;
+    size_t count;
+    bool is_signal;
+    int return_number = dwarf_frame_info(frame, NULL, NULL, &is_signal);
+
+    if (return_number < 0 || dwarf_frame_register(frame, return_number, own, &ops, &count))
+        return (struct rule){ RULE_NONE };
+    if (!count && ops)
+        return (struct rule){ RULE_FIRST };
+    if (is_signal || return_number != REGISTER_RETURN || dwarf_frame_cfa(frame, &ops, &count) ||
+        count != 1 || ops->atom != DW_OP_bregx || ops->number >= REGISTERS ||
+        (int64_t)ops->number2 != (int32_t)ops->number2)
+        return rule;
+    rule.cfa_register = ops->number;
+    rule.cfa_bytes = (int32_t)ops->number2;
+    for (size_t i = 0; i < G_N_ELEMENTS(kept); i++) {
+        if (dwarf_frame_register(frame, kept[i], own, &ops, &count) ||
+            (count && !is_near_cfa(ops, count)))
+            return rule;
+        rule.saved_bytes[i] = (int16_t)(count ? ops[1].number : 0);
+    }
+    rule.kind = RULE_PLAIN;
+    return rule;
+}
+
+static struct rule make_rule(const struct code *code, uint64_t offset_bytes)
+{
+    Dwarf_Frame *frame = code->cfi ? cfi_frame(code->cfi, offset_bytes) : NULL;
+    struct rule rule = frame ? condense(frame) : stubs_rule(code, offset_bytes);
+
+    free(frame);
+    return rule;
+}
+
+const struct rule *rules_find(struct rules *rules, const struct code *code, uint64_t offset_bytes)
+{
+    /* Neighbouring addresses get neighbouring slots, so a hot loop's rules share cache lines. */
+    uint64_t block = (offset_bytes >> 6 ^ code->serial << 40) * UINT64_C(0x9e3779b97f4a7c15);
+    struct slot *slot =
+        &rules->slots[((block >> (64 - SLOT_BITS)) + offset_bytes % 64) % (1 << SLOT_BITS)];
+
+    if (slot->serial != code->serial || slot->offset_bytes != offset_bytes)
+        *slot = (struct slot){ code->serial, offset_bytes, make_rule(code, offset_bytes) };
+    return &slot->rule;
+}
