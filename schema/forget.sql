@@ -2,7 +2,10 @@
 -- again, so a row deleted too soon would give its windows to another user.
 
 DELETE FROM series_seen WHERE time_s < ?1;
-DELETE FROM function_seen WHERE time_s < ?1;
+DELETE FROM location_seen WHERE time_s < ?1;
+
+DELETE FROM location WHERE id NOT IN (SELECT location FROM location_seen);
+DELETE FROM source_file WHERE id NOT IN (SELECT source_file FROM location);
 
 -- CROSS JOIN fixes the order of the loops, so that only windows of the open hour are read.
 DELETE FROM series WHERE id NOT IN (SELECT series FROM series_seen) AND id NOT IN (
@@ -14,8 +17,8 @@ DELETE FROM series WHERE id NOT IN (SELECT series FROM series_seen) AND id NOT I
     UNION ALL
     SELECT series FROM open_tier CROSS JOIN phase_total USING (step_s) WHERE time_s >= from_s);
 
-DELETE FROM function WHERE id NOT IN (SELECT function FROM function_seen) AND id NOT IN (
-    SELECT function FROM open_tier CROSS JOIN function_usage USING (step_s) WHERE time_s >= from_s);
+-- Every sampled function is also the innermost frame of a stack of its hour.
+DELETE FROM function WHERE id NOT IN (SELECT function FROM location);
 DELETE FROM module WHERE id NOT IN (SELECT module FROM function);
 
 WITH RECURSIVE used (id) AS (

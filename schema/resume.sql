@@ -34,13 +34,13 @@ UPDATE process SET end_ns = max(start_ns, ?1) WHERE end_ns IS NULL;
 -- = drop_stale_cursors
 DELETE FROM agent_cursor WHERE process NOT IN (SELECT id FROM process WHERE end_ns IS NULL);
 
--- = stand_in_for_held_functions
--- Their names went with the last collector, but their amounts must still add up.
-INSERT INTO function_usage
-SELECT 10, time_s / 10 * 10, series, 0, event, cpu,
+-- = held_usage
+SELECT time_s / 10 * 10, process, series, event, cpu,
        sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
-FROM usage WHERE step_s = 1 AND time_s >= (SELECT time_s FROM functions_held)
-GROUP BY 2, series, event, cpu
-ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
-    samples = samples + excluded.samples, amount = amount + excluded.amount,
-    energy_uj = energy_uj + excluded.energy_uj, idle_uj = idle_uj + excluded.idle_uj;
+FROM usage JOIN series ON series.id = usage.series
+WHERE step_s = 1 AND time_s >= (SELECT time_s FROM functions_held)
+GROUP BY 1, series, event, cpu, samples > 0;
+
+-- = last_piece
+SELECT first_frame, packed FROM stack_tree WHERE hour_s = ?1 AND node = ?2
+ORDER BY first_frame DESC LIMIT 1;

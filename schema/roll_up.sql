@@ -35,6 +35,13 @@ SELECT ?2, time_s / ?2 * ?2, series, function, event, sampled,
 FROM program_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, function, event, sampled;
 
+INSERT INTO stack_usage
+SELECT ?2, time_s / ?2 * ?2, series, event,
+       CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed)
+FROM stack_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, event, samples > 0, CASE WHEN ?2 < 600 THEN cpu END;
+
 INSERT INTO phase_total
 SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
        CAST(total(calls) AS INTEGER), CAST(total(wall_ns) AS INTEGER),
@@ -53,13 +60,6 @@ SELECT ?2, time_s / ?2 * ?2, node, process, kind, CAST(total(count) AS INTEGER)
 FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, node, process, kind;
 
-INSERT OR REPLACE INTO function_seen
-SELECT function, max(time_s) FROM (
-    SELECT function, time_s FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
-    UNION ALL
-    SELECT function, time_s FROM program_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3)
-GROUP BY function;
-
 INSERT OR REPLACE INTO series_seen
 SELECT series, max(time_s) FROM (
     SELECT series, time_s FROM usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
@@ -67,6 +67,8 @@ SELECT series, max(time_s) FROM (
     SELECT series, time_s FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM program_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+    UNION ALL
+    SELECT series, time_s FROM stack_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM phase_total WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3)
 GROUP BY series;

@@ -12,6 +12,11 @@ SELECT count(DISTINCT time_s) FROM observed WHERE step_s = 3600 AND time_s < ?1;
 -- = hour_end
 SELECT DISTINCT time_s + 3600 FROM observed WHERE step_s = 3600 ORDER BY time_s LIMIT 1 OFFSET ?1;
 
+-- = pieces_from
+SELECT first_frame, packed, hour_s FROM stack_tree WHERE hour_s >= ?1 ORDER BY hour_s;
+-- = location_seen
+INSERT OR REPLACE INTO location_seen VALUES (?, ?);
+
 -- = file_bytes
 SELECT page_count * page_size FROM pragma_page_count, pragma_page_size;
 

@@ -47,6 +47,18 @@ SELECT id FROM function WHERE module = ?1 AND offset_bytes = ?2 AND name IS ?3;
 -- = add_function
 INSERT INTO function (module, offset_bytes, name) VALUES (?1, ?2, ?3);
 
+-- = find_source_file
+SELECT id FROM source_file WHERE path = ?1;
+-- = add_source_file
+INSERT INTO source_file (path) VALUES (?1);
+
+-- = find_location
+SELECT id FROM location
+WHERE function = ?1 AND offset_bytes = ?2 AND source_file = ?3 AND line = ?4 AND inlined = ?5;
+-- = add_location
+INSERT INTO location (function, offset_bytes, source_file, line, inlined)
+VALUES (?1, ?2, ?3, ?4, ?5);
+
 -- = find_event
 SELECT id FROM event WHERE name = ?1;
 -- = add_event
@@ -77,6 +89,16 @@ INSERT INTO function_usage VALUES (10, ?1, ?2, ?9, ?3, ?4, ?5, ?6, ?7, ?8)
 ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
     samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
     idle_uj = idle_uj + ?8;
+
+-- = stack_usage
+INSERT INTO stack_usage VALUES (10, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- = stack_tree
+INSERT OR REPLACE INTO stack_tree VALUES (?, ?, ?, ?);
+
+-- = user_of
+-- A job's containers can run as any number of users.
+SELECT coalesce((SELECT uid FROM job WHERE id = job), uid, -1) FROM process WHERE id = ?1;
 
 -- = hold_functions
 INSERT INTO functions_held VALUES (?);

@@ -27,6 +27,7 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                                 "another version, or its user is past a limit" },
     [LOSS_OVER_QUOTA] = { "over_quota",
                           "samples and phase calls came after their job had reached the store's "
-                          "hourly limit of threads or phases; they are in the totals, with thread "
-                          "null and perhaps as phase [other]" },
+                          "hourly limit of threads or phases, or their user that of stacks; they "
+                          "are in the totals, with thread null, as phase [other] or without "
+                          "callers" },
 };

@@ -11,12 +11,17 @@ enum kind {
     KIND_PATH,
     KIND_SERIES,
     KIND_MODULE,
-    KIND_FUNCTION
+    KIND_FUNCTION,
+    KIND_SOURCE_FILE,
+    KIND_LOCATION,
+    KIND_WHOLE_FUNCTION
 };
 
 struct entry {
     uint64_t key[4]; /* a kind, and what tells its rows apart */
     int64_t id;
+    int64_t function; /* a location's */
+    bool is_new;      /* never in the cache */
 };
 
 struct ids {
@@ -61,7 +66,7 @@ static bool recall(struct ids *ids, struct entry *entry)
     const struct entry *found = g_hash_table_lookup(ids->cache, entry);
 
     if (found)
-        entry->id = found->id;
+        *entry = *found;
     return found;
 }
 
@@ -69,8 +74,9 @@ static int64_t find_or_add(struct ids *ids, struct entry *entry, const char *fin
                            const struct value *values)
 {
     int64_t id = statements_run(ids->statements, find, values);
+    bool is_new = id < 0;
 
-    if (id < 0) {
+    if (is_new) {
         statements_run(ids->statements, add, values);
         id = sqlite3_last_insert_rowid(ids->statements->db);
     }
@@ -79,8 +85,9 @@ static int64_t find_or_add(struct ids *ids, struct entry *entry, const char *fin
     if (entry) {
         struct entry *copy = g_new(struct entry, 1);
 
+        entry->id = id;
         *copy = *entry;
-        copy->id = id;
+        entry->is_new = is_new;
         g_hash_table_add(ids->cache, copy);
     }
     return id;
@@ -142,7 +149,9 @@ int64_t ids_series(struct ids *ids, const struct series_key *key)
 
 static const struct location *location_of(const struct frame *frame)
 {
-    static const struct location unknown = { .build_id = "", .function_offset_bytes = -1 };
+    static const struct location unknown = { .build_id = "",
+                                             .function_offset_bytes = -1,
+                                             .offset_bytes = -1 };
 
     return frame->location ? frame->location : &unknown;
 }
@@ -161,17 +170,69 @@ static int64_t module_id(struct ids *ids, const struct frame *frame)
                               integer(location->owner)));
 }
 
-int64_t ids_function(struct ids *ids, const struct frame *frame)
+/* A location's strings last as long as the mapping, so its serial makes their addresses keys. */
+static int64_t function_id(struct ids *ids, const struct frame *frame)
 {
-    if (!frame->mapping)
-        return 0;
     const struct location *location = location_of(frame);
-    int64_t module = module_id(ids, frame);
-    struct entry entry = { { KIND_FUNCTION, module, location->serial } };
+    struct entry entry = { { KIND_FUNCTION, frame->mapping->serial * 2 + !frame->location,
+                             (uintptr_t)location->function, location->function_offset_bytes } };
 
     if (recall(ids, &entry))
         return entry.id;
     return find_or_add(ids, &entry, "find_function", "add_function",
-                       VALUES(integer(module), integer(location->function_offset_bytes),
-                              text(location->function)));
+                       VALUES(integer(module_id(ids, frame)),
+                              integer(location->function_offset_bytes), text(location->function)));
+}
+
+static int64_t source_file_id(struct ids *ids, const struct frame *frame)
+{
+    const char *path = location_of(frame)->source;
+    struct entry entry = { { KIND_SOURCE_FILE, frame->mapping->serial, (uintptr_t)path } };
+
+    if (!path || recall(ids, &entry))
+        return entry.id;
+    return find_or_add(ids, &entry, "find_source_file", "add_source_file", VALUES(text(path)));
+}
+
+/* Outside a file an offset is an address, which would show how the kernel or a process is laid
+ * out. A leaf of an unread file has none, since its row sums all the addresses there. */
+static int64_t offset_to_store(const struct frame *frame, bool is_leaf)
+{
+    if (frame->mapping->path[0] != '/' || frame->mapping->path[1] == '/')
+        return -1;
+    if (frame->location)
+        return frame->location->offset_bytes;
+    return is_leaf ? -1 : (int64_t)frame_offset_bytes(frame);
+}
+
+struct location_ids ids_location(struct ids *ids, const struct frame *frame, bool is_leaf)
+{
+    if (!frame->mapping)
+        return (struct location_ids){ 0 };
+    const struct location *location = location_of(frame);
+    int64_t offset_bytes = offset_to_store(frame, is_leaf);
+    struct entry entry = { { KIND_LOCATION, module_id(ids, frame), location->serial,
+                             offset_bytes } };
+
+    if (!recall(ids, &entry)) {
+        entry.function = function_id(ids, frame);
+        find_or_add(ids, &entry, "find_location", "add_location",
+                    VALUES(integer(entry.function), integer(offset_bytes),
+                           integer(source_file_id(ids, frame)), integer(location->line),
+                           integer(location->inlined_in != NULL)));
+    }
+    return (struct location_ids){ entry.id, entry.function, entry.is_new };
+}
+
+struct location_ids ids_whole_function(struct ids *ids, const struct frame *frame)
+{
+    if (!frame->mapping)
+        return (struct location_ids){ 0 };
+    int64_t function = function_id(ids, frame);
+    struct entry entry = { { KIND_WHOLE_FUNCTION, function } };
+
+    if (!recall(ids, &entry))
+        find_or_add(ids, &entry, "find_location", "add_location",
+                    VALUES(integer(function), integer(-1), integer(0), integer(0), integer(0)));
+    return (struct location_ids){ entry.id, function, entry.is_new };
 }

@@ -16,5 +16,13 @@ int64_t ids_node(struct ids *ids, const char *name);
 int64_t ids_event(struct ids *ids, const char *name);
 int64_t ids_domain(struct ids *ids, int64_t node, const struct energy_row *row);
 int64_t ids_series(struct ids *ids, const struct series_key *key);
-/* 0 if the frame has no mapping. */
-int64_t ids_function(struct ids *ids, const struct frame *frame);
+
+struct location_ids {
+    int64_t location, function; /* 0 if the frame has no mapping */
+    bool is_new;                /* the location's row has just been added */
+};
+
+/* Of the frame's own location, and not of those that it is inlined in. */
+struct location_ids ids_location(struct ids *ids, const struct frame *frame, bool is_leaf);
+/* A location that says no more than the frame's function. */
+struct location_ids ids_whole_function(struct ids *ids, const struct frame *frame);

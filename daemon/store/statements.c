@@ -44,12 +44,22 @@ static sqlite3_stmt *prepare_named(struct statements *statements, const char *na
     return statement;
 }
 
+static void bind_blob(sqlite3_stmt *statement, int place, GBytes *bytes)
+{
+    size_t size_bytes;
+    const void *data = g_bytes_get_data(bytes, &size_bytes);
+
+    sqlite3_bind_blob64(statement, place, data ? data : "", size_bytes, SQLITE_TRANSIENT);
+}
+
 static void bind_value(sqlite3_stmt *statement, int place, const struct value *value)
 {
     if (value->type == VALUE_INTEGER)
         sqlite3_bind_int64(statement, place, value->integer);
     else if (value->type == VALUE_TEXT)
         sqlite3_bind_text(statement, place, g_utf8_make_valid(value->text, -1), -1, g_free);
+    else if (value->type == VALUE_BLOB)
+        bind_blob(statement, place, value->blob);
     else
         sqlite3_bind_null(statement, place);
 }

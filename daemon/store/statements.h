@@ -22,10 +22,12 @@ struct value {
         VALUE_END,
         VALUE_NULL,
         VALUE_INTEGER,
-        VALUE_TEXT
+        VALUE_TEXT,
+        VALUE_BLOB
     } type;
     int64_t integer;
     const char *text; /* any bytes; stored as valid UTF-8 */
+    GBytes *blob;
 };
 
 #define VALUES(...) ((const struct value[]){ __VA_ARGS__, { VALUE_END } })
@@ -48,6 +50,11 @@ static inline struct value text(const char *string)
 static inline struct value text_unless_empty(const char *string)
 {
     return text(*string ? string : NULL);
+}
+
+static inline struct value blob(GBytes *bytes)
+{
+    return (struct value){ VALUE_BLOB, .blob = bytes };
 }
 
 /* Runs a named statement of write.sql, resume.sql or size.sql, and calls back for each row.

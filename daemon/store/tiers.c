@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "model/units.h"
+#include "store/tree.h"
 
 #define TIERS 5
 #define MINUTE_S 60
@@ -68,6 +69,8 @@ static void roll_up(struct tiers *tiers, int64_t now_s)
         if (tier->step_s == MINUTE_S)
             statements_run_file(tiers->statements, "programs.sql",
                                 VALUES(integer(tier->closed_until_s)));
+        if (tier->step_s == HOUR_S)
+            tree_note_locations(tiers->statements, tier->closed_until_s);
         tier->closed_until_s = until_s;
     }
 }
@@ -133,6 +136,7 @@ static bool drop_oldest_hours(struct tiers *tiers, int64_t before_s, double shar
 
     for (int i = 0; i < TIERS; i++)
         drop_before(tiers, i, until_s);
+    tree_note_locations(tiers->statements, tiers->at[TIERS - 1].closed_until_s);
     statements_run_file(tiers->statements, "forget.sql", VALUES(integer(until_s)));
     return true;
 }

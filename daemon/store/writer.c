@@ -3,8 +3,9 @@
 #include <pwd.h>
 
 #include "model/each.h"
+#include "store/code.h"
 #include "store/file.h"
-#include "store/ids.h"
+#include "store/merge.h"
 #include "store/resume.h"
 
 #define PAGE_BYTES 4096
@@ -20,6 +21,7 @@ struct progress {
 struct writer {
     struct statements statements;
     struct ids *ids;
+    struct code_writer code;
     struct retention retention;
     int64_t node, wal_bytes;
     char *boot_id;
@@ -78,8 +80,12 @@ struct writer *writer_new(const struct writer_setup *setup, struct resumption *r
     writer->retention = setup->retention;
     writer->boot_id = g_strdup(setup->boot_id);
     writer->user_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    choose_journal(writer, &statements->error);
+    if (choose_journal(writer, &statements->error))
+        merge_register(db, &statements->error);
     writer->node = ids_node(writer->ids, setup->node);
+    writer->code =
+        (struct code_writer){ statements, writer->ids,
+                              tree_new(statements, writer->ids, writer->node), writer->node };
     writer->progress.sequence = statements_run(statements, "last_sequence", NULL);
     writer->progress.open_from_s = tiers_open_from_s(statements);
     writer->progress.size_bytes = statements_run(statements, "file_bytes", NULL);
@@ -93,6 +99,7 @@ struct writer *writer_new(const struct writer_setup *setup, struct resumption *r
 
 void writer_free(struct writer *writer)
 {
+    tree_free(writer->code.tree);
     ids_free(writer->ids);
     statements_clear(&writer->statements);
     g_hash_table_unref(writer->user_names);
@@ -149,16 +156,16 @@ static void write_identities(struct writer *writer, const struct window *window)
     }
 }
 
-static void write_usage(struct writer *writer, const struct window *window, const char *statement,
-                        int64_t time_s, const struct usage_row *row, int64_t function)
+static void write_usage(struct writer *writer, const struct window *window, int64_t time_s,
+                        const struct usage_row *row)
 {
     const char *event = g_array_index(window->events, struct event_row, row->event).name;
 
-    statements_run(&writer->statements, statement,
+    statements_run(&writer->statements, "usage",
                    VALUES(integer(time_s), integer(ids_series(writer->ids, &row->series)),
                           integer(ids_event(writer->ids, event)), integer(row->cpu),
                           integer(row->samples), integer(row->amount), integer(row->energy_uj),
-                          integer(row->idle_uj), integer(function)));
+                          integer(row->idle_uj)));
 }
 
 static void write_measurements(struct writer *writer, const struct window *window, int64_t time_s)
@@ -174,11 +181,8 @@ static void write_measurements(struct writer *writer, const struct window *windo
                        VALUES(time, node, integer(ids_event(writer->ids, row->name)),
                               integer(row->enabled_ns), integer(row->running_ns)));
     EACH (struct usage_row, row, window->usage)
-        write_usage(writer, window, "usage", time_s, row, 0);
-    EACH (struct code_row, row, window->code)
-        write_usage(writer, window, "function_usage",
-                    MAX(row->time_s, writer->progress.open_from_s), &row->usage,
-                    ids_function(writer->ids, &row->leaf));
+        write_usage(writer, window, time_s, row);
+    code_write(&writer->code, window, time_s, writer->progress.open_from_s);
     EACH (struct phase_row, row, window->phases) {
         const struct phase_total *total = &row->total;
         struct series_key series = { row->process, total->path, total->tid };
@@ -211,7 +215,7 @@ static void write_first_identities(struct writer *writer, const struct window *w
     statements_run(statements, "boot", VALUES(integer(writer->node), text(writer->boot_id)));
     statements_run(statements, "end_jobs", last_seen);
     statements_run(statements, "end_processes", last_seen);
-    statements_run(statements, "stand_in_for_held_functions", NULL);
+    code_stand_in_for_held(&writer->code);
     statements_run(statements, "release_functions", NULL);
     write_identities(writer, window);
     statements_run(statements, "drop_stale_cursors", NULL);
@@ -273,6 +277,7 @@ bool writer_write(struct writer *writer, struct window *const *windows, size_t c
     /* On a full disk, emptying the log is the only room to be had. */
     sqlite3_wal_checkpoint_v2(statements->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
     ids_forget(writer->ids);
+    tree_forget(writer->code.tree);
     writer->progress = before;
     return false;
 }

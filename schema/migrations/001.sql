@@ -98,7 +98,8 @@ CREATE TABLE module (
     UNIQUE (path, build_id, owner)
 );
 
--- Code that no symbol covers has one row per module, with offset -1 and no name.
+-- Code that no symbol covers has one row per module, with offset -1 and no name. An inlined
+-- function has offset -1 too.
 CREATE TABLE function (
     id INTEGER PRIMARY KEY,
     module INTEGER NOT NULL,
@@ -124,15 +125,15 @@ CREATE TABLE location (
     UNIQUE (function, offset_bytes, source_file, line, inlined)
 );
 
--- The last whole hour that has each series and function, so that unused ones are found without
--- reading every window.
+-- The last hour that has each series and location, so that unused ones are found without reading
+-- every window. It may lack the open hour.
 CREATE TABLE series_seen (
     series INTEGER PRIMARY KEY,
     time_s INTEGER NOT NULL
 );
 
-CREATE TABLE function_seen (
-    function INTEGER PRIMARY KEY,
+CREATE TABLE location_seen (
+    location INTEGER PRIMARY KEY,
     time_s INTEGER NOT NULL
 );
 
@@ -156,7 +157,7 @@ CREATE TABLE domain (
 -- Each table below holds the same data once per tier, in windows [time_s, time_s + step_s) that
 -- start at multiples of step_s. A tier is whole from kept_from_s up to closed_until_s; what is
 -- later is still only in finer tiers. Select one step_s, or rows count several times.
--- function_usage and program_usage are whole only from functions_from_s, if that is later.
+-- function_usage, program_usage and stack_usage are whole only from functions_from_s, if later.
 CREATE TABLE tier (
     step_s INTEGER PRIMARY KEY,
     kept_from_s INTEGER NOT NULL DEFAULT 0,
@@ -256,6 +257,8 @@ CREATE TABLE stack_tree (
 
 -- function_usage again, in the same tiers, by stack instead of function. packed has the samples
 -- of each stack in the tree of its hour. Unsampled time is a row without samples or stacks.
+-- Several rows of a 10 s window may agree in series, event and CPU. It has row ids because a table
+-- without them gives most of a page to the end of each blob over 1 KB.
 CREATE TABLE stack_usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -266,9 +269,9 @@ CREATE TABLE stack_usage (
     amount INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
-    packed BLOB NOT NULL,
-    PRIMARY KEY (step_s, time_s, series, event, cpu)
-) WITHOUT ROWID;
+    packed BLOB NOT NULL
+);
+CREATE INDEX stack_usage_by_time ON stack_usage (step_s, time_s, series);
 
 -- The agents' exact totals. A call counts when it begins, and an open phase adds time to each
 -- window that it spans. Site 0, peer -1 and size class 0 are "none".

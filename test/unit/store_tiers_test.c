@@ -123,7 +123,7 @@ static void test_commands_file_gives_up_detail_but_no_totals(void **state)
     struct store_rig *rig = *state;
 
     rig->setup.retention.is_rolling = false;
-    check_cap(rig, MIB, 40, 200);
+    check_cap(rig, MIB, 30, 200);
     assert_true(store_rig_integer(rig, "SELECT kept_from_s FROM tier WHERE step_s = 1") > T0);
     store_rig_assert_totals(rig);
 }
