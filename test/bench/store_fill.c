@@ -5,9 +5,11 @@
 #include <string.h>
 #include <time.h>
 
+#include "model/each.h"
 #include "model/units.h"
 #include "store/quota.h"
 #include "store/writer.h"
+#include "store_program.h"
 
 #define START_S INT64_C(1798761600)
 #define HOUR_S 3600
@@ -16,11 +18,8 @@
 #define LAST_MINUTE_S (24 * HOUR_S - 60)
 #define JOBS 4
 #define PROGRAMS 6
-#define PHASES 8
-#define FUNCTIONS 200
-/* One function in ten is a library's: it runs in several phases, and takes the page faults. */
-#define LIBRARY_EVERY 10
-#define LIBRARY_PHASES 4
+/* The others have no agent, and so no phases but the MPI calls that their stacks show. */
+#define PROGRAMS_WITH_AGENT 4
 #define BUSY_W 3
 #define IDLE_W 1
 
@@ -29,19 +28,20 @@ static const struct event {
     const char *name;
     double rate_hz;
     int64_t period;
+    double spread; /* of one sample's amount */
     bool is_fault;
 } events[] = {
-    { "cpu-clock", 99, NS_PER_S / 99 },
-    { "cycles", 49.5, 60606061 },
-    { "instructions", 49.5, 60606061 },
-    { "page-faults", 59, 17, true },
+    { "cpu-clock", 99, NS_PER_S / 99, 0.02 },
+    { "cycles", 49.5, 60606061, 0.1 },
+    { "instructions", 49.5, 60606061, 0.1 },
+    { "page-faults", 59, 17, 0.1, true },
 };
 
 struct job {
     struct job_row row;
     int64_t first_process, end_s, functions_from_s;
     int ranks, first_cpu;
-    struct mapping *mapping;
+    const struct program *program;
 };
 
 static struct node {
@@ -50,10 +50,9 @@ static struct node {
     GRand *random;
     struct job jobs[JOBS];
     int64_t last_job, last_process;
-    struct phase_path *phases[PHASES];
-    char names[FUNCTIONS][32];
-    struct location locations[FUNCTIONS];
-    double shares[FUNCTIONS], writing_s;
+    struct phase_path *phases[PHASES], *calls[PHASES];
+    struct program programs[PROGRAMS];
+    double writing_s;
 } node;
 
 static int64_t poisson(double mean)
@@ -70,7 +69,9 @@ static int64_t poisson(double mean)
 static struct usage_row draw(struct series_key series, int cpu, uint32_t event, double busy_s)
 {
     int64_t samples = poisson(events[event].rate_hz * busy_s);
-    int64_t amount = samples * events[event].period, us = event ? 0 : amount / NS_PER_US;
+    double error = samples ? sqrt(3.0 * samples) * g_rand_double_range(node.random, -1, 1) : 0;
+    int64_t amount = (samples + error * events[event].spread) * events[event].period;
+    int64_t us = event ? 0 : amount / NS_PER_US;
 
     return (struct usage_row){ series, event, cpu, samples, amount, BUSY_W * us, IDLE_W * us };
 }
@@ -84,16 +85,17 @@ static void add_usage(struct window *window, struct usage_row row)
 }
 
 static void add_code(struct window *window, const struct job *job, struct usage_row usage,
-                     int function)
+                     const struct place *place, struct stack *callers)
 {
-    struct code_row row = { usage,
-                            window->time_s / 10 * 10,
-                            { job->mapping, 0, &node.locations[function] } };
+    struct code_row row = {
+        usage, window->time_s / 10 * 10, { job->program->mapping, 0, place->location }, callers
+    };
 
     if (!usage.samples)
         return;
     phase_path_ref(usage.series.path);
-    mapping_ref(job->mapping);
+    mapping_ref(row.leaf.mapping);
+    stack_ref(callers);
     g_array_append_val(window->code, row);
 }
 
@@ -107,40 +109,64 @@ static void add_phase(struct window *window, struct series_key series, int64_t c
     g_array_append_val(window->cursors, cursor);
 }
 
-static void add_functions(struct window *window, const struct job *job, int rank, int64_t span_s)
+static bool has_agent(const struct job *job)
+{
+    return job->program < node.programs + PROGRAMS_WITH_AGENT;
+}
+
+static struct series_key series_of(const struct job *job, int rank, int phase, enum state state)
 {
     int64_t process = job->first_process + rank;
+    struct phase_path *inferred = state == STATE_MPI ? node.calls[phase] : NULL;
 
-    for (int i = 0; i < FUNCTIONS; i++) {
-        bool is_library = i % LIBRARY_EVERY == LIBRARY_EVERY - 1;
-        int phases = is_library ? LIBRARY_PHASES : 1;
+    return (struct series_key){ process, has_agent(job) ? node.phases[phase] : inferred,
+                                1000 + process, state };
+}
 
-        for (int phase = i; phase < i + phases; phase++) {
-            struct series_key series = { process, node.phases[phase % PHASES], 1000 + process };
+/* A counter's sample has no stack to show that it is MPI's. */
+static enum state state_of(const struct place *place, uint32_t event)
+{
+    return event && place->state == STATE_MPI ? STATE_COMPUTE : place->state;
+}
 
-            for (uint32_t event = 0; event < G_N_ELEMENTS(events); event++) {
-                double share = events[event].is_fault
-                                   ? (double)is_library * LIBRARY_EVERY / FUNCTIONS
-                                   : node.shares[i];
+static double share_of(const struct place *place, uint32_t event)
+{
+    return events[event].is_fault ? place->fault_share : place->time_share;
+}
 
+static void add_functions(struct window *window, const struct job *job, int rank, int64_t span_s)
+{
+    for (uint32_t event = 0; event < G_N_ELEMENTS(events); event++) {
+        int ways = event ? 1 : WAYS;
+
+        EACH (struct place, place, job->program->places) {
+            struct series_key series = series_of(job, rank, place->phase, state_of(place, event));
+
+            for (int way = 0; way < ways; way++)
                 add_code(window, job,
-                         draw(series, job->first_cpu + rank, event, span_s * share / phases), i);
-            }
+                         draw(series, job->first_cpu + rank, event,
+                              span_s * share_of(place, event) * skewed_share(way, ways)),
+                         place, event ? NULL : place->callers[way]);
         }
     }
 }
 
 static void add_totals(struct window *window, const struct job *job, int rank, int64_t span_s)
 {
-    int64_t process = job->first_process + rank;
+    for (uint32_t event = 0; event < G_N_ELEMENTS(events); event++) {
+        double shares[PHASES][STATES] = { 0 };
 
-    for (int phase = 0; phase < PHASES; phase++) {
-        struct series_key series = { process, node.phases[phase], 1000 + process };
-
-        for (uint32_t event = 0; event < G_N_ELEMENTS(events); event++)
-            add_usage(window, draw(series, job->first_cpu + rank, event, (double)span_s / PHASES));
-        add_phase(window, series, 100 * span_s, span_s * NS_PER_S / PHASES);
+        EACH (struct place, place, job->program->places)
+            shares[place->phase][state_of(place, event)] += share_of(place, event);
+        for (int phase = 0; phase < PHASES; phase++) {
+            for (enum state state = 0; state < STATES; state++)
+                add_usage(window, draw(series_of(job, rank, phase, state), job->first_cpu + rank,
+                                       event, span_s * shares[phase][state]));
+        }
     }
+    for (int phase = 0; phase < PHASES && has_agent(job); phase++)
+        add_phase(window, series_of(job, rank, phase, STATE_UNKNOWN), 100 * span_s,
+                  span_s * NS_PER_S / PHASES);
 }
 
 static void add_identities(struct window *window, const struct job *job)
@@ -152,7 +178,7 @@ static void add_identities(struct window *window, const struct job *job)
                                    false, job->row.start_ns, job->row.end_ns, id,           "",
                                    "0" };
 
-        g_strlcpy(row.app, job->mapping->path + 1, sizeof row.app);
+        g_strlcpy(row.app, job->program->mapping->path + 1, sizeof row.app);
         g_array_append_val(window->processes, row);
     }
 }
@@ -160,7 +186,6 @@ static void add_identities(struct window *window, const struct job *job)
 /* It runs for one to eight hours. */
 static void start_job(struct window *window, struct job *job, int64_t at_s)
 {
-    g_autofree char *path = g_strdup_printf("/app%d", g_rand_int_range(node.random, 0, PROGRAMS));
     int64_t id = ++node.last_job;
 
     job->row = (struct job_row){ id, JOB_SLURM, 0, 5000 + id % 5, (START_S + at_s) * NS_PER_S };
@@ -169,8 +194,7 @@ static void start_job(struct window *window, struct job *job, int64_t at_s)
     node.last_process += job->ranks;
     job->functions_from_s = at_s;
     job->end_s = at_s + 600 * g_rand_int_range(node.random, 6, 49);
-    mapping_unref(job->mapping);
-    job->mapping = mapping_new(&(struct mapping_facts){ .path = path }, 0);
+    job->program = &node.programs[g_rand_int_range(node.random, 0, PROGRAMS)];
     add_identities(window, job);
 }
 
@@ -253,6 +277,8 @@ static void write_flood(int ranks, int series_count, bool has_new_threads, bool 
 
         if (!job->end_s)
             start_job(window, job, at_s);
+        const struct place *place = (void *)job->program->places->data;
+
         for (int i = 0; i < series_count; i++) {
             int serial = (at_s - LAST_MINUTE_S) * series_count + i;
             g_autofree char *name = g_strdup_printf("step %d", has_new_threads ? 0
@@ -263,7 +289,7 @@ static void write_flood(int ranks, int series_count, bool has_new_threads, bool 
             struct usage_row usage = draw(series, i % 128, 0, (double)ranks / series_count);
 
             add_usage(window, usage);
-            add_code(window, job, usage, 0);
+            add_code(window, job, usage, place, place->callers[0]);
             add_phase(window, series, 1, ranks * NS_PER_S / series_count);
             phase_path_unref(series.path);
         }
@@ -276,7 +302,6 @@ int main(int argc, char **argv)
     const int seconds = END_S - LAST_MINUTE_S;
     struct resumption resumption = { 0 };
     g_autoptr(GError) error = NULL;
-    double sum = 0;
 
     if (argc != 4)
         g_error("usage: store_fill FILE day|later|threads|names|paths RANKS");
@@ -288,18 +313,14 @@ int main(int argc, char **argv)
         g_error("%s", error->message);
     node.quota = quota_new(QUOTA_PER_HOUR);
     node.random = g_rand_new_with_seed(1);
-    for (int i = 0; i < PHASES; i++)
+    for (int i = 0; i < PHASES; i++) {
+        g_autofree char *call = g_strdup_printf("MPI_Call%d", i);
+
         node.phases[i] = phase_path_new(NULL, (char[]){ 'a' + i, 0 }, PHASE_USER);
-    for (int i = 0; i < FUNCTIONS; i++)
-        sum += 1.0 / (i + 1);
-    for (int i = 0; i < FUNCTIONS; i++) {
-        snprintf(node.names[i], sizeof node.names[i], "Solver::function_%d", i);
-        for (int i = 0; i < FUNCTIONS; i++)
-            node.locations[i] =
-                (struct location){ i + 1, "0123456789abcdef0123456789abcdef01234567", 0,
-                                   node.names[i], 4096 * i };
-        node.shares[i] = 1 / sum / (i + 1);
+        node.calls[i] = phase_path_new(NULL, call, PHASE_INFERRED);
     }
+    for (int i = 0; i < PROGRAMS; i++)
+        program_init(&node.programs[i], i, node.random);
 
     if (strcmp(argv[2], "day") == 0)
         write_day(ranks);

@@ -1,8 +1,11 @@
 """The store of a busy node: its size, and how fast it answers.
 
 store_fill.c generates a day of four jobs at a time, each of one to eight hours, that fill the CPUs
-with pinned ranks. A rank has 8 phases and 200 functions, of which the nth has 1/n of the first's
-time. Writing every second would take an hour, so each generated window stands for the finest one
+with pinned ranks. A rank has 8 phases, three states and 200 functions, of which the nth has 1/n of the
+first's time. That makes 4,056 pairs of a line and a stack, 10 to 25 frames deep: see
+store_program.h. Two of the six programs have no agent, and so only inferred phases.
+
+Writing every second would take an hour, so each generated window stands for the finest one
 that a query of the whole day reads: ten minutes (an hour for functions, before the last hour), then
 minutes for the last ten, then seconds. Its counts are drawn for that span.
 
@@ -39,7 +42,7 @@ FLOODS = [
     ("threads", 1, "100,000 short-lived threads"),
     ("names", RANKS, f"{RANKS} ranks with a new phase name every 10 ms"),
 ]
-FUNCTION_TABLES = ["function_usage", "program_usage"]
+FUNCTION_TABLES = ["function_usage", "program_usage", "stack_usage"]
 TABLES = ["usage", "phase_total", *FUNCTION_TABLES]
 
 
