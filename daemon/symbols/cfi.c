@@ -1,45 +1,58 @@
 #include "symbols/cfi.h"
 
-#include "model/registers.h"
-#include "symbols/elf_file.h"
+#include <sys/auxv.h>
 
-#define ENTRY_BYTES 96
+#include "collect/clocks.h"
+#include "model/registers.h"
+#include "symbols/cfi_check.h"
+
+/* A look-up takes a few microseconds. Once one has been slow, they may take only a small part of
+ * the time since, so that no file can hold the collector up. */
+#define SLOW_NS (500 * NS_PER_US)
+#define SPARE_NS (200 * NS_PER_MS)
+#define TIME_PARTS 100
 
 struct cfi {
     struct elf_file *file;
-    Dwarf_CFI *tables;
+    Dwarf_CFI *tables; /* or NULL */
+    GArray *stubs;
     struct elf_code code;
-    uint64_t entry;
+    uint64_t slow_since_ns, spent_ns;
 };
 
-static struct cfi *load(struct elf_file *file)
+static struct cfi *load(struct elf_file *file, const void *vdso)
 {
     g_autoptr(ElfFile) owned = file;
     GElf_Ehdr header;
+    Dwarf_Frame *frame = NULL;
 
     if (!file || !gelf_getehdr(file->elf, &header) || header.e_machine != REGISTERS_MACHINE ||
-        header.e_ident[EI_CLASS] != ELFCLASS64 || !elf_file_section_named(file, ".eh_frame").data)
+        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB)
         return NULL;
-    elf_file_section_named(file, ".eh_frame_hdr");
+    struct elf_section entries = elf_file_section_named(file, ".eh_frame");
+    struct elf_section index = elf_file_section_named(file, ".eh_frame_hdr");
     struct cfi *cfi = g_new(struct cfi, 1);
 
-    *cfi = (struct cfi){ g_steal_pointer(&owned), .entry = header.e_entry };
+    *cfi = (struct cfi){ g_steal_pointer(&owned), .stubs = stubs_find(file, vdso) };
     elf_file_find_code(file, &cfi->code);
+    /* So that libdw has nothing but what is checked. */
     elf_file_stop_reading(file);
-    cfi->tables = dwarf_getcfi_elf(file->elf);
+    if (entries.data && cfi_check(file, &entries, &index))
+        cfi->tables = dwarf_getcfi_elf(file->elf);
     /* Without an index libdw reads entries until it finds the address, which is best done here. */
-    free(cfi_frame(cfi, UINT64_MAX));
+    dwarf_cfi_addrframe(cfi->tables, UINT64_MAX, &frame);
+    free(frame);
     return cfi;
 }
 
 struct cfi *cfi_load(int fd)
 {
-    return load(elf_file_open(fd, NULL));
+    return load(elf_file_open(fd, NULL), NULL);
 }
 
 struct cfi *cfi_load_vdso(void)
 {
-    return load(elf_file_open_vdso(NULL));
+    return load(elf_file_open_vdso(NULL), (const void *)getauxval(AT_SYSINFO_EHDR));
 }
 
 void cfi_free(struct cfi *cfi)
@@ -47,6 +60,7 @@ void cfi_free(struct cfi *cfi)
     if (!cfi)
         return;
     dwarf_cfi_end(cfi->tables);
+    g_array_unref(cfi->stubs);
     elf_file_close(cfi->file);
     g_free(cfi);
 }
@@ -58,14 +72,22 @@ size_t cfi_size_bytes(const struct cfi *cfi)
 
 Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes)
 {
-    Dwarf_Frame *frame;
+    uint64_t start_ns = clock_raw_ns();
+    int64_t start_cpu_ns = cfi->slow_since_ns ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    Dwarf_Frame *frame = NULL;
 
-    return dwarf_cfi_addrframe(cfi->tables, elf_code_address(&cfi->code, offset_bytes), &frame)
-               ? NULL
-               : frame;
+    if (cfi->spent_ns > SPARE_NS + (start_ns - cfi->slow_since_ns) / TIME_PARTS)
+        return NULL;
+    dwarf_cfi_addrframe(cfi->tables, elf_code_address(&cfi->code, offset_bytes), &frame);
+    /* Reading the CPU clock costs as much as a look-up, but the other one also counts waiting. */
+    if (cfi->slow_since_ns)
+        cfi->spent_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+    else if (clock_raw_ns() > start_ns + SLOW_NS)
+        cfi->slow_since_ns = start_ns;
+    return frame;
 }
 
-bool cfi_is_at_entry(const struct cfi *cfi, uint64_t offset_bytes)
+enum stub cfi_stub(const struct cfi *cfi, uint64_t offset_bytes)
 {
-    return cfi->entry && elf_code_address(&cfi->code, offset_bytes) - cfi->entry < ENTRY_BYTES;
+    return stubs_at(cfi->stubs, elf_code_address(&cfi->code, offset_bytes));
 }

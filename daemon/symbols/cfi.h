@@ -4,9 +4,11 @@
 
 #include <elfutils/libdw.h>
 
+#include "symbols/stubs.h"
+
 struct cfi;
 
-/* Leaves fd open. NULL if the file has none, or is for another machine. */
+/* Leaves fd open. NULL if the file is no ELF file for this machine. */
 struct cfi *cfi_load(int fd);
 struct cfi *cfi_load_vdso(void);
 /* Both accept NULL. */
@@ -16,5 +18,5 @@ size_t cfi_size_bytes(const struct cfi *cfi);
 /* The rules at a file offset, for the caller to free(); or NULL. */
 Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes);
 
-/* Whether the offset lies just after the file's entry point. */
-bool cfi_is_at_entry(const struct cfi *cfi, uint64_t offset_bytes);
+/* What is known of an offset that has no rules. */
+enum stub cfi_stub(const struct cfi *cfi, uint64_t offset_bytes);

@@ -2,8 +2,6 @@
 
 #include <dwarf.h>
 
-#include "symbols/stubs.h"
-
 #define SLOT_BITS 15
 
 struct slot {
@@ -62,10 +60,27 @@ static struct rule condense(Dwarf_Frame *frame)
     return rule;
 }
 
+static struct rule rule_of_stub(enum stub stub)
+{
+    static const uint8_t kinds[] = { [STUB_NONE] = RULE_NONE,
+                                     [STUB_FRAMELESS] = RULE_PLAIN,
+                                     [STUB_ENTRY] = RULE_FIRST,
+                                     [STUB_SIGRETURN] = RULE_SIGRETURN };
+    const int pushed_bytes = REGISTER_RETURN == REGISTER_PC ? 8 : 0;
+    struct rule rule = { kinds[stub], REGISTER_SP, .cfa_bytes = pushed_bytes };
+
+    rule.saved_bytes[REGISTERS_KEPT_COUNT - 1] = (int16_t)-pushed_bytes;
+    return rule;
+}
+
 static struct rule make_rule(const struct code *code, uint64_t offset_bytes)
 {
-    Dwarf_Frame *frame = code->cfi ? cfi_frame(code->cfi, offset_bytes) : NULL;
-    struct rule rule = frame ? condense(frame) : stubs_rule(code, offset_bytes);
+    if (!code->cfi)
+        return (struct rule){ RULE_NONE };
+    enum stub stub = cfi_stub(code->cfi, offset_bytes);
+    /* Where Arm's kernels do describe the signal frame, they give only two of its registers. */
+    Dwarf_Frame *frame = stub == STUB_SIGRETURN ? NULL : cfi_frame(code->cfi, offset_bytes);
+    struct rule rule = frame ? condense(frame) : rule_of_stub(stub);
 
     free(frame);
     return rule;

@@ -114,3 +114,18 @@ enum step step_expressed(struct cursor *cursor, Dwarf_Frame *frame, bool is_exac
     cursor_set(cursor, REGISTER_PC, return_address);
     return STEP_INTERRUPTED;
 }
+
+enum step step_sigreturn(struct cursor *cursor)
+{
+    /* Past the siginfo_t, the start of the ucontext_t, and the fault's address. */
+    uint64_t saved = cursor->values[REGISTER_SP] + 128 + 176 + 8;
+
+    for (unsigned i = 0; i < REGISTERS; i++, saved += sizeof saved) {
+        uint64_t value;
+
+        if (!cursor_read(cursor, saved, &value))
+            return STEP_FAILED;
+        cursor_set(cursor, i, value);
+    }
+    return STEP_INTERRUPTED;
+}

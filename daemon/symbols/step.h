@@ -14,3 +14,5 @@ enum step {
 /* is_exact: the frame was interrupted, rather than in a call. */
 enum step step_plain(struct cursor *cursor, const struct rule *rule, bool is_exact);
 enum step step_expressed(struct cursor *cursor, Dwarf_Frame *frame, bool is_exact);
+/* Arm's. */
+enum step step_sigreturn(struct cursor *cursor);

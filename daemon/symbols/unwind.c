@@ -113,6 +113,8 @@ static enum step take_step(struct walk *walk, const struct rule *rule, const str
 
         step = frame ? step_expressed(&walk->cursor, frame, walk->is_exact) : STEP_FAILED;
         free(frame);
+    } else if (rule->kind == RULE_SIGRETURN) {
+        step = step_sigreturn(&walk->cursor);
     }
     return step == STEP_TOO_FAR ? step_by_link(walk, rule) : step;
 }
@@ -145,6 +147,9 @@ static void walk_user_part(const struct unwinder *unwinder, struct walk *walk,
         trace->is_complete = rule->kind == RULE_FIRST;
         if (step == STEP_FAILED)
             return;
+        /* A signal handler returns to the start of a function that never called it. */
+        if (step == STEP_INTERRUPTED && !walk->is_exact)
+            trace->frames[trace->depth - 1].address++;
         walk->is_exact = step == STEP_INTERRUPTED;
     }
 }
