@@ -42,6 +42,9 @@ static void add_code_rows(struct batch *batch)
             .time_s = window->time_s,
             .leaf = { g_steal_pointer(&sample->mapping), sample->address },
             .callers = g_steal_pointer(&sample->callers),
+            .ancestors = sample->ancestors,
+            .is_unplaced = sample->is_unplaced,
+            .has_agent = sample->subject->has_agent,
         };
     }
     EACH (struct remainder, remainder, batch->remainders) {

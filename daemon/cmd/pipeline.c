@@ -26,6 +26,7 @@ static bool release_windows(void *data)
     while (pipeline->held.length && stacks_settle(pipeline->stacks, pipeline->held.head->data)) {
         struct window *window = g_queue_pop_head(&pipeline->held);
 
+        states_assign(pipeline->states, window);
         attribution_sum(window);
         if (pipeline->observe)
             pipeline->observe(pipeline->observer, window);
@@ -60,6 +61,7 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
         pipeline->binaries = binaries_new(setup.opener);
         pipeline->stacks =
             stacks_new(pipeline->binaries, is_daemon ? DAEMON_PATIENCE_NS : RUN_PATIENCE_NS);
+        pipeline->states = states_new(pipeline->binaries);
         pipeline->attribution = attribution_new();
         pipeline->scribe = scribe_new(
             writer, functions_new(pipeline->binaries, is_daemon ? PROMPT_FUNCTION_ROWS : 0));

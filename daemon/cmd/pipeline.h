@@ -6,6 +6,7 @@
 #include "cmd/settings.h"
 #include "collect/collector.h"
 #include "symbols/stacks.h"
+#include "symbols/states.h"
 
 struct pipeline {
     /* Set by the caller. */
@@ -15,6 +16,7 @@ struct pipeline {
     struct collector *collector;
     struct binaries *binaries;
     struct stacks *stacks;
+    struct states *states;
     struct attribution *attribution;
     GQueue held; /* closed windows, until their stacks are unwound */
     struct scribe *scribe;

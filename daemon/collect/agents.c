@@ -1,6 +1,7 @@
 #include "collect/agents.h"
 
 #include "model/each.h"
+#include "model/search.h"
 #include "opener/opener.h"
 
 /* A program can hold several copies of the library, such as a static one and a plugin's. */
@@ -10,6 +11,8 @@
 #define AGENTS_PER_USER_MAX 8192
 /* Threads and their paths, over all of one user's agents. Each takes about 100 bytes. */
 #define PATHS_PER_USER_MAX (1 << 20)
+/* Of nested teams, the outer ones beyond these give their workers no phases. */
+#define ANCESTORS_MAX 4
 
 struct user {
     uint32_t agents; /* attached or detached */
@@ -20,6 +23,7 @@ struct attachment {
     struct process *process;
     guint place; /* in `attached` */
     struct user *user;
+    struct batch *batch;
     struct agent_reader *readers[COPIES_MAX];
     unsigned count;
     /* Thread ids to and from the process's own, if those differ from ours. */
@@ -91,21 +95,56 @@ static void put(GHashTable *table, uint32_t key, uint32_t value)
 static void resume(struct agents *agents, int64_t process, struct agent_reader *reader)
 {
     const struct cursor_row *rows = (void *)agents->earlier_cursors->data;
-    guint low = 0, high = agents->earlier_cursors->len;
+    guint count = agents->earlier_cursors->len;
     g_autoptr(GArray) cursors = g_array_new(FALSE, FALSE, sizeof(struct phase_cursor));
 
-    while (low < high) {
-        guint middle = (low + high) / 2;
-
-        if (rows[middle].process >= process)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    for (; low < agents->earlier_cursors->len && rows[low].process == process; low++)
-        g_array_append_val(cursors, rows[low].cursor);
+    for (size_t i = SEARCH_FIRST(row, count, rows[row].process >= process);
+         i < count && rows[i].process == process; i++)
+        g_array_append_val(cursors, rows[i].cursor);
     if (cursors->len)
         agent_reader_resume(reader, (void *)cursors->data, cursors->len);
+}
+
+/* Gives 0 for a thread that is not known. */
+static uint32_t translate(GHashTable *tids, uint32_t tid)
+{
+    return tids ? look_up(tids, tid) : tid;
+}
+
+/* Returns false if that is not on record. */
+static bool place_thread(const struct attachment *attachment, uint32_t tid, uint64_t time_ns,
+                         struct phase_path **path)
+{
+    uint32_t inner_tid = translate(attachment->inner_tids, tid);
+    bool is_placed = inner_tid;
+
+    for (unsigned i = 0; i < attachment->count && !*path && is_placed; i++)
+        is_placed = agent_reader_place(attachment->readers[i], inner_tid, time_ns, path);
+    return is_placed;
+}
+
+/* Only its stack will tell whether the thread inherits their phases, and by then their rings may
+ * have been overwritten. A time of 0 leaves them unplaced. */
+static void add_ancestors(const struct attachment *attachment, uint64_t time_ns,
+                          struct sample *sample)
+{
+    const struct process *process = attachment->process;
+    GArray *ancestors = attachment->batch->window->ancestors;
+    struct ancestor ancestor = { .tid = sample->tid };
+
+    if (!sample->tid || sample->tid == process->row.pid)
+        return;
+    sample->ancestors = ancestors->len + 1;
+    for (unsigned count = 1; !ancestor.is_last; count++) {
+        uint32_t creator = process->creators ? look_up(process->creators, ancestor.tid) : 0;
+
+        ancestor = (struct ancestor){ .tid = creator ? creator : process->row.pid,
+                                      .is_last = !creator || count == ANCESTORS_MAX };
+        ancestor.is_unplaced =
+            !time_ns || !place_thread(attachment, ancestor.tid, time_ns, &ancestor.path);
+        phase_path_ref(ancestor.path);
+        g_array_append_val(ancestors, ancestor);
+    }
 }
 
 static void unplace_samples(struct agents *agents, struct process *process)
@@ -116,6 +155,8 @@ static void unplace_samples(struct agents *agents, struct process *process)
         struct sample *sample = &g_array_index(agents->batch->samples, struct sample, *index);
 
         sample->is_unplaced |= !sample->path;
+        if (sample->is_unplaced)
+            add_ancestors(process->agent, 0, sample);
     }
 }
 
@@ -172,7 +213,8 @@ void agents_attach(struct agents *agents, struct process *process, struct agent_
     if (!attachment) {
         attachment = process->agent = g_new(struct attachment, 1);
         *attachment = (struct attachment){ process_ref(process), agents->attached->len,
-                                           user_of(agents, uid) };
+                                           user_of(agents, uid), agents->batch };
+        process->subject.has_agent = true;
         g_ptr_array_add(agents->attached, attachment);
         attachment->user->agents++;
         if (process->facts && process->facts->is_namespaced)
@@ -206,30 +248,31 @@ void agents_learn_threads(struct agents *agents, struct process *process, const 
     }
 }
 
-/* Gives 0 for a thread that is not known. */
-static uint32_t translate(GHashTable *tids, uint32_t tid)
-{
-    return tids ? look_up(tids, tid) : tid;
-}
-
 void agents_place(struct process *process, uint64_t time_ns, struct sample *sample)
 {
-    const struct attachment *attachment = process->agent;
-
-    if (!attachment)
+    if (!process->agent)
         return;
-    uint32_t tid = translate(attachment->inner_tids, sample->tid);
+    sample->is_unplaced = !place_thread(process->agent, sample->tid, time_ns, &sample->path);
+    add_ancestors(process->agent, time_ns, sample);
+}
 
-    sample->is_unplaced = !tid;
-    for (unsigned i = 0; i < attachment->count && !sample->path && !sample->is_unplaced; i++)
-        sample->is_unplaced =
-            !agent_reader_place(attachment->readers[i], tid, time_ns, &sample->path);
+void agents_thread_started(struct process *process, uint32_t tid, uint32_t creator_tid)
+{
+    if (creator_tid && creator_tid != process->row.pid) {
+        if (!process->creators)
+            process->creators = g_hash_table_new(NULL, NULL);
+        put(process->creators, tid, creator_tid);
+    } else if (process->creators) {
+        g_hash_table_remove(process->creators, GUINT_TO_POINTER(tid));
+    }
 }
 
 void agents_thread_exited(struct process *process, uint32_t tid, uint64_t time_ns)
 {
     const struct attachment *attachment = process->agent;
 
+    if (process->creators)
+        g_hash_table_remove(process->creators, GUINT_TO_POINTER(tid));
     tid = attachment ? translate(attachment->inner_tids, tid) : 0;
     for (unsigned i = 0; tid && i < attachment->count; i++)
         agent_reader_thread_exited(attachment->readers[i], tid, time_ns);

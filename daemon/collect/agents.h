@@ -19,9 +19,12 @@ void agents_attach(struct agents *agents, struct process *process, struct agent_
 /* For a process in another pid namespace: takes struct thread_ids. */
 void agents_learn_threads(struct agents *agents, struct process *process, const GArray *threads);
 
-/* These three do nothing for a process without an agent. */
-void agents_place(struct process *process, uint64_t time_ns, struct sample *sample);
+/* Both are for every process, since its agent may come later than its threads. */
+void agents_thread_started(struct process *process, uint32_t tid, uint32_t creator_tid);
 void agents_thread_exited(struct process *process, uint32_t tid, uint64_t time_ns);
+
+/* Both do nothing for a process without an agent. The first places the sample's ancestors too. */
+void agents_place(struct process *process, uint64_t time_ns, struct sample *sample);
 void agents_detach(struct agents *agents, struct process *process, uint64_t ended_ns);
 
 unsigned agents_count(const struct agents *agents);

@@ -33,6 +33,7 @@ void process_unref(struct process *process)
         job_unref(process->parent_job);
         job_unref(process->own_job);
         g_clear_pointer(&process->samples, g_array_unref);
+        g_clear_pointer(&process->creators, g_hash_table_unref);
         g_free(process->facts);
         g_free(process);
         process = parent;

@@ -21,7 +21,8 @@ struct process {
     struct process_facts *facts;    /* NULL until a probe has seen it */
     struct process *parent;         /* or the image before it; dropped once that cannot change */
     struct attachment *agent;
-    GArray *samples; /* guint: where its own are in the batch; NULL if it has none there */
+    GHashTable *creators; /* tids by tid, of living threads that the main thread did not create */
+    GArray *samples;      /* guint: where its own are in the batch; NULL if it has none there */
 
     bool is_fork;         /* it has not called exec */
     bool is_setuid;       /* its exec raised its privileges */

@@ -123,6 +123,7 @@ static void take_fork(struct tasks *tasks, const struct record *record)
     if (record->tid != record->pid) {
         task = living_task(tasks, record, record->pid);
         task->threads++;
+        agents_thread_started(task->process, record->tid, record->parent_tid);
         if (task->process->agent && task->process->facts && task->process->facts->is_namespaced) {
             task->wants_threads = true;
             tasks_watch(tasks, task);

@@ -12,7 +12,7 @@ struct subject {
      * and leaves the rest for a later window. */
     int64_t correction_ns;
     int64_t alive_ns; /* in this window */
-    bool is_ended;
+    bool is_ended, has_agent;
     double scale; /* attribution's own */
 };
 
@@ -26,7 +26,8 @@ struct sample {
     uint32_t tid;
     uint16_t cpu;
     uint8_t event;
-    bool is_unplaced; /* its thread has phases, but which one it was in is not on record */
+    bool is_unplaced;   /* its thread has phases, but which one it was in is not on record */
+    uint32_t ancestors; /* 1 + the place of its first in the window's; or 0 for none */
 };
 
 /* Events that were counted and that no sample stands for. */

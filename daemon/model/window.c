@@ -17,6 +17,11 @@ static void clear_phase_row(void *row)
     phase_path_unref(((struct phase_row *)row)->total.path);
 }
 
+static void clear_ancestor(void *ancestor)
+{
+    phase_path_unref(((struct ancestor *)ancestor)->path);
+}
+
 static GArray *rows_new(size_t row_bytes, GDestroyNotify clear)
 {
     GArray *rows = g_array_new(FALSE, FALSE, row_bytes);
@@ -39,14 +44,15 @@ struct window *window_new(void)
     window->phases = rows_new(sizeof(struct phase_row), clear_phase_row);
     window->energy = rows_new(sizeof(struct energy_row), NULL);
     window->losses = rows_new(sizeof(struct loss_row), NULL);
+    window->ancestors = rows_new(sizeof(struct ancestor), clear_ancestor);
     return window;
 }
 
 void window_free(struct window *window)
 {
-    GArray *all[] = { window->sources, window->jobs,  window->processes, window->cursors,
-                      window->events,  window->usage, window->code,      window->phases,
-                      window->energy,  window->losses };
+    GArray *all[] = { window->sources, window->jobs,   window->processes, window->cursors,
+                      window->events,  window->usage,  window->code,      window->phases,
+                      window->energy,  window->losses, window->ancestors };
 
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         g_array_unref(all[i]);

@@ -50,7 +50,24 @@ struct code_row {
     int64_t time_s;
     struct frame leaf;
     struct stack *callers; /* a reference; NULL for a counter's sample, and for unsampled time */
+    /* As in its sample and its subject. */
+    uint32_t ancestors;
+    bool is_unplaced, has_agent;
 };
+
+/* The thread that created a sampled thread, or the one that created that, and so on; with the
+ * phases that it was in at the sample's time. An OpenMP worker inherits them. */
+struct ancestor {
+    struct phase_path *path; /* a reference */
+    uint32_t tid;
+    bool is_unplaced, is_last;
+};
+
+/* Tells threads apart, as the key of a table. The kernel's ids have 22 bits. */
+static inline uint64_t thread_key(int64_t process, uint32_t tid)
+{
+    return (uint64_t)process << 22 | tid;
+}
 
 struct phase_row {
     int64_t process;
@@ -92,6 +109,7 @@ struct window {
     /* Only those that are new or have changed. */
     GArray *sources, *jobs, *processes, *cursors;
     GArray *events, *usage, *code, *phases, *energy, *losses;
+    GArray *ancestors; /* not stored */
 };
 
 struct window *window_new(void);

@@ -66,6 +66,7 @@ static void binary_unref(void *data)
         return;
     image_free(binary->image);
     cfi_free(binary->code.cfi);
+    tail_calls_free(binary->code.tail_calls);
     g_free(binary);
 }
 
@@ -179,7 +180,8 @@ static void publish(struct binaries *binaries, struct binary *binary, struct ima
         g_clear_pointer(&cfi, cfi_free);
     }
     binary->image = image;
-    binary->code = (struct code){ g_atomic_pointer_add(&last_serial, 1) + 1, image, cfi };
+    binary->code = (struct code){ g_atomic_pointer_add(&last_serial, 1) + 1, image, cfi,
+                                  binary->code.tail_calls };
     g_atomic_int_set(&binary->is_loaded, true);
 }
 
@@ -213,8 +215,12 @@ static struct binary *bind_file(struct binaries *binaries, struct opener *opener
 
     binary = claim(binaries, identity, status.st_uid, &is_new);
     add_sighting(binaries, request->mapping, binary, &status);
-    if (is_new)
-        publish(binaries, binary, image_load_elf(fd, NULL), cfi_load(fd));
+    if (is_new) {
+        struct image *image = image_load_elf(fd, NULL);
+
+        binary->code.tail_calls = tail_calls_load(fd, request->mapping->path, image);
+        publish(binaries, binary, image, cfi_load(fd));
+    }
     close(fd);
     return binary;
 }

@@ -5,6 +5,7 @@
 #include "opener/opener.h"
 #include "symbols/cfi.h"
 #include "symbols/image.h"
+#include "symbols/tail_calls.h"
 
 struct binaries;
 
@@ -21,6 +22,7 @@ struct code {
     uint64_t serial;           /* never reused; 0 if the file was not found */
     const struct image *image; /* or NULL */
     struct cfi *cfi;           /* or NULL */
+    struct tail_calls *tail_calls;
 };
 
 /* Starts on a mapping of that process, which has the address in it. It never waits. */

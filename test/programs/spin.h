@@ -31,3 +31,15 @@ static inline double spin_calibrate(void (*spin)(int64_t rounds))
     spin(rounds);
     return (double)rounds / (now_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 }
+
+/* Spins until the thread has used that much more CPU time, and returns what it took. The clock is
+ * a system call, so it is read seldom. */
+static inline __attribute__((always_inline)) int64_t spin_cpu_ns(int64_t wanted_ns)
+{
+    int64_t start_ns = now_ns(CLOCK_THREAD_CPUTIME_ID), used_ns;
+
+    do
+        SPIN(200000);
+    while ((used_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) < wanted_ns);
+    return used_ns;
+}
