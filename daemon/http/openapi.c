@@ -6,7 +6,7 @@
 static const char *const json_types[] = {
     [TYPE_TEXT] = "string",        [TYPE_INTEGER] = "integer", [TYPE_BOOLEAN] = "boolean",
     [TYPE_REAL] = "number",        [TYPE_TIME_NS] = "string",  [TYPE_ENERGY_UJ] = "number",
-    [TYPE_DURATION_NS] = "number",
+    [TYPE_DURATION_NS] = "number", [TYPE_STACK] = "array",
 };
 
 static void add_property(json_t *properties, const struct column *column)
@@ -16,6 +16,8 @@ static void add_property(json_t *properties, const struct column *column)
 
     if (column->type == TYPE_TIME_NS)
         json_object_set_new(schema, "format", json_string("date-time"));
+    if (column->type == TYPE_STACK)
+        json_object_set_new(schema, "items", json_pack("{s:s}", "type", "string"));
     json_object_set_new(properties, column->name, schema);
 }
 

@@ -6,6 +6,7 @@ struct catalog {
     sqlite3_stmt *statement;
     GHashTable *entries;
     const struct entry *latest;
+    bool is_used;
 };
 
 struct catalogs {
@@ -17,12 +18,16 @@ struct catalogs {
     gpointer latest_series;
 };
 
-struct catalogs *catalogs_new(void)
+struct catalogs *catalogs_new(const struct request *request)
 {
     struct catalogs *catalogs = g_new0(struct catalogs, 1);
 
     for (enum catalog_kind kind = 0; kind < CATALOGS; kind++)
         catalogs->of[kind].entries = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (enum dimension_id id = 0; id < DIMENSIONS; id++) {
+        if (dimensions[id].catalog != CATALOG_NONE && request_uses(request, id))
+            catalogs->of[dimensions[id].catalog].is_used = true;
+    }
     catalogs->labels =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
     catalogs->series = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -82,8 +87,11 @@ static struct entry *read_entry(struct reading *reading, enum catalog_kind kind,
     if (reading_step(reading, catalog->statement)) {
         entry->owner = sqlite3_column_int64(catalog->statement, ENTRY_OWNER);
         entry->detail = sqlite3_column_int64(catalog->statement, ENTRY_DETAIL);
-        if (sqlite3_column_int(catalog->statement, ENTRY_SELECTED))
-            entry->label = read_label(reading, kind, catalog->statement);
+        bool is_selected = sqlite3_column_int(catalog->statement, ENTRY_SELECTED);
+
+        if (is_selected || kind == CATALOG_FUNCTION || kind == CATALOG_LOCATION)
+            entry->values = read_label(reading, kind, catalog->statement);
+        entry->label = is_selected ? entry->values : NULL;
         sqlite3_reset(catalog->statement);
     }
     g_hash_table_insert(catalog->entries, ID_KEY(id), entry);
@@ -99,6 +107,17 @@ const struct entry *catalog_entry(struct reading *reading, enum catalog_kind kin
     if (!catalog->latest)
         catalog->latest = read_entry(reading, kind, id);
     return catalog->latest;
+}
+
+bool catalog_is_used(const struct reading *reading, enum catalog_kind kind)
+{
+    return reading->catalogs->of[kind].is_used;
+}
+
+const struct entry *catalog_entry_if_used(struct reading *reading, enum catalog_kind kind,
+                                          int64_t id)
+{
+    return catalog_entry(reading, kind, catalog_is_used(reading, kind) ? id : 0);
 }
 
 static struct series *read_series(struct reading *reading, int64_t id)
@@ -123,8 +142,7 @@ static struct series *read_series(struct reading *reading, int64_t id)
     series->node = catalog_entry(reading, CATALOG_NODE, series->process->owner);
     series->thread = catalog_entry(reading, CATALOG_THREAD, thread);
     series->path = catalog_entry(reading, CATALOG_PATH, path);
-    series->state = catalog_entry(reading, CATALOG_STATE,
-                                  request_uses(reading->request, DIMENSION_STATE) ? id : 0);
+    series->state = catalog_entry_if_used(reading, CATALOG_STATE, id);
     if (!series->node->label || !series->thread->label || !series->path->label ||
         !series->state->label)
         return NULL;

@@ -11,6 +11,8 @@ struct entry {
     int64_t owner, detail;
     /* Its struct values for by=; equal ones have one address. NULL if it is not selected. */
     GBytes *label;
+    /* The same even then, for functions and locations: a stack is selected by any of its frames. */
+    GBytes *values;
 };
 
 struct series {
@@ -20,11 +22,17 @@ struct series {
     bool is_enclosed;
 };
 
-struct catalogs *catalogs_new(void);
+struct catalogs *catalogs_new(const struct request *request);
 void catalogs_free(struct catalogs *catalogs);
 
 /* Never NULL: an id that the store lacks is not selected. */
 const struct entry *catalog_entry(struct reading *reading, enum catalog_kind kind, int64_t id);
+
+/* Whether the request has any of the catalog's dimensions. */
+bool catalog_is_used(const struct reading *reading, enum catalog_kind kind);
+/* Like catalog_entry(), but one entry stands for all ids of a catalog that is not used. */
+const struct entry *catalog_entry_if_used(struct reading *reading, enum catalog_kind kind,
+                                          int64_t id);
 
 /* NULL unless its node, process, thread, path and state are all selected. */
 struct series *catalog_series(struct reading *reading, int64_t id);

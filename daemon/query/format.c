@@ -90,16 +90,34 @@ static void append_csv_text(GString *out, const char *text)
     g_string_append_c(out, '"');
 }
 
+/* NULL unless the cell is a text or a stack. */
+static char *text_of(const json_t *cell)
+{
+    GString *text;
+
+    if (!json_is_array(cell))
+        return g_strdup(json_string_value(cell));
+    text = g_string_new(NULL);
+    for (size_t i = 0; i < json_array_size(cell); i++) {
+        const char *name = json_string_value(json_array_get(cell, i));
+
+        g_string_append(text, i ? " > " : "");
+        g_string_append(text, name ? name : "");
+    }
+    return g_string_free(text, false);
+}
+
 static void write_csv(GString *out, const json_t *answer)
 {
     for (size_t line = 0; line < count_lines(answer); line++) {
         for (size_t column = 0; column < count_columns(answer); column++) {
             const json_t *cell = cell_at(answer, line, column);
+            g_autofree char *text = text_of(cell);
 
             if (column)
                 g_string_append_c(out, ',');
-            if (json_is_string(cell))
-                append_csv_text(out, json_string_value(cell));
+            if (text)
+                append_csv_text(out, text);
             else if (json_is_number(cell) || json_is_boolean(cell))
                 append_json(out, cell);
         }
@@ -110,9 +128,10 @@ static void write_csv(GString *out, const json_t *answer)
 static char *table_text(const json_t *cell, size_t max_width)
 {
     GString *text = g_string_new(NULL);
+    g_autofree char *raw = text_of(cell);
 
-    if (json_is_string(cell)) {
-        format_append_printable(text, json_string_value(cell));
+    if (raw) {
+        format_append_printable(text, raw);
         if (max_width && (size_t)g_utf8_strlen(text->str, -1) > max_width) {
             g_string_truncate(text, g_utf8_offset_to_pointer(text->str, max_width - 1) - text->str);
             g_string_append(text, "…");
@@ -141,6 +160,16 @@ static int display_width(const char *text)
     return width;
 }
 
+/* Where the table's nth column is in the answer. Stacks are long and uneven, so they go last. */
+static size_t column_for_table(const json_t *answer, size_t nth)
+{
+    size_t columns = count_columns(answer), stack = 0;
+
+    while (stack < columns && g_strcmp0(json_string_value(cell_at(answer, 0, stack)), "stack") != 0)
+        stack++;
+    return nth < stack ? nth : nth == columns - 1 ? stack : nth + 1;
+}
+
 void format_append_rows(GString *out, const json_t *answer, const char *indent, size_t max_width)
 {
     size_t lines = count_lines(answer), columns = count_columns(answer);
@@ -149,12 +178,12 @@ void format_append_rows(GString *out, const json_t *answer, const char *indent, 
     g_autofree bool *has_text = g_new0(bool, columns);
 
     for (size_t i = 0; i < lines * columns; i++) {
-        const json_t *cell = cell_at(answer, i / columns, i % columns);
+        const json_t *cell = cell_at(answer, i / columns, column_for_table(answer, i % columns));
         char *text = table_text(cell, max_width);
 
         g_ptr_array_add(texts, text);
         widths[i % columns] = MAX(widths[i % columns], display_width(text));
-        has_text[i % columns] |= i >= columns && json_is_string(cell);
+        has_text[i % columns] |= i >= columns && (json_is_string(cell) || json_is_array(cell));
     }
     for (size_t i = 0; i < texts->len; i++) {
         size_t column = i % columns;

@@ -9,6 +9,7 @@ struct format {
     const char *name, *media_type;
     bool has_notes;
     void (*write)(GString *out, const json_t *answer);
+    bool has_places; /* it keeps stacks apart that differ only in addresses and lines */
 };
 
 enum {

@@ -9,12 +9,11 @@
 static guint hash_key(gconstpointer data)
 {
     const struct group_key *key = data;
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t hash = ((uint64_t)key->time_s * odd + key->part[0]) * odd + key->part[1];
+    uint64_t hash = ((uint64_t)key->time_s * HASH_ODD + key->part[0]) * HASH_ODD + key->part[1];
 
     for (enum catalog_kind kind = 0; kind < CATALOGS; kind++)
-        hash = hash * odd + (uintptr_t)key->labels[kind];
-    return hash * odd >> 32;
+        hash = hash * HASH_ODD + (uintptr_t)key->labels[kind];
+    return hash * HASH_ODD >> 32;
 }
 
 static gboolean keys_equal(gconstpointer a, gconstpointer b)
@@ -95,7 +94,7 @@ struct value *groups_add_row(const struct groups *groups, const struct group *gr
 
         if (request->by[i] == DIMENSION_TIME) {
             values[i] = value_integer(group->key.time_s * NS_PER_S);
-        } else {
+        } else if (kind != CATALOG_NONE) {
             const struct value *label = g_bytes_get_data(group->key.labels[kind], NULL);
 
             values[i] = label[taken[kind]++];

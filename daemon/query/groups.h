@@ -7,7 +7,8 @@
 struct group_key {
     GBytes *labels[CATALOGS];
     int64_t time_s;
-    /* Non-zero for a part of a row, such as one thread, whose sums are kept apart. */
+    /* Non-zero for a part of a row, such as one thread, whose sums are kept apart. A view may also
+     * keep dimensions here that have no catalog. */
     int64_t part[2];
 };
 

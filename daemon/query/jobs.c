@@ -6,9 +6,9 @@
 #include "query/catalog.h"
 #include "query/coverage.h"
 #include "query/losses.h"
+#include "query/sampled.h"
 #include "query/scope.h"
 #include "query/times.h"
-#include "query/usage.h"
 
 enum {
     JOB,
@@ -209,8 +209,8 @@ static void sum_usage(struct listing *listing)
 
         if (!app)
             continue;
-        time = usage_read_cpu_time(&scan);
-        usage_add_cpu_time(&app->job->time, &time);
+        time = sampled_read_cpu_time(&scan);
+        sampled_add_cpu_time(&app->job->time, &time);
         app->job->covered |= COVERED_CPU_TIME |
                              coverage_of_window(reading->coverage, series->node->id, scan.window_s);
         add_saturating(&app->cpu_ns, time.cpu_ns);
@@ -300,11 +300,11 @@ static void write_table(struct listing *listing)
             continue;
         complete(job, &meters);
         memcpy(table_add_row(reading->table), job->values, sizeof job->values);
-        usage_add_cpu_time(&total, &job->time);
+        sampled_add_cpu_time(&total, &job->time);
         given |= job->covered;
         missing |= ~job->covered;
     }
-    usage_report(reading, &total, given, missing);
+    sampled_report(reading, &total, given, missing);
 }
 
 static bool is_in_shown_job(struct reading *reading, int64_t process, void *data)

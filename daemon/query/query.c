@@ -3,19 +3,23 @@
 #include "model/units.h"
 #include "query/catalog.h"
 #include "query/coverage.h"
+#include "query/places.h"
 #include "query/scope.h"
 
 /* Instructions of SQLite's machine between looks at the clock: about a millisecond. */
 #define PROGRESS_INSTRUCTIONS 50000
 
-static void read_view(struct reading *reading)
+static void read_view(struct reading *reading, json_t *answer)
 {
     if (!sql_exec(reading->db, "BEGIN", &reading->error))
         return;
-    reading->catalogs = catalogs_new();
+    reading->catalogs = catalogs_new(reading->request);
+    reading->places = places_new();
     sqlite3_progress_handler(reading->db, PROGRESS_INSTRUCTIONS, reading_is_overdue, reading);
     reading->request->view->fill(reading);
     sqlite3_progress_handler(reading->db, 0, NULL, NULL);
+    table_finish(reading, answer);
+    g_clear_pointer(&reading->places, places_free);
     g_clear_pointer(&reading->coverage, coverage_free);
     g_clear_pointer(&reading->scope, scope_free);
     g_clear_pointer(&reading->catalogs, catalogs_free);
@@ -38,8 +42,7 @@ json_t *query_answer(sqlite3 *db, const struct request *request, const struct ca
         .notes = json_array(),
     };
 
-    read_view(&reading);
-    table_finish(&reading, answer);
+    read_view(&reading, answer);
     json_object_set_new(reading.quality, "notes", reading.notes);
     json_object_set_new(answer, "quality", reading.quality);
     table_free(reading.table);

@@ -11,13 +11,24 @@ int reading_is_overdue(void *data)
            (caller->time_limit_ms && g_get_monotonic_time() > reading->deadline_us);
 }
 
+static void fail_as_overdue(struct reading *reading)
+{
+    reading_fail(reading, ERROR_INVALID,
+                 "the query was stopped at its limit of %g s; narrow it with from=, to= or "
+                 "job=, or give a longer step=",
+                 reading->caller->time_limit_ms / 1e3);
+}
+
+void reading_check_time(struct reading *reading)
+{
+    if (reading_is_overdue(reading))
+        fail_as_overdue(reading);
+}
+
 static void fail_in_sqlite(struct reading *reading)
 {
     if (sqlite3_errcode(reading->db) == SQLITE_INTERRUPT)
-        reading_fail(reading, ERROR_INVALID,
-                     "the query was stopped at its limit of %g s; narrow it with from=, to= or "
-                     "job=, or give a longer step=",
-                     reading->caller->time_limit_ms / 1e3);
+        fail_as_overdue(reading);
     else
         reading_fail(reading, ERROR_FAILED, "cannot read the store: %s",
                      sqlite3_errmsg(reading->db));

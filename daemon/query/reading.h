@@ -13,11 +13,13 @@ struct reading {
     GStringChunk *texts;
 
     struct catalogs *catalogs;
+    struct places *places;
     struct scope *scope;
     struct coverage *coverage;
     struct table *table;
     json_t *quality, *notes;
-    bool has_inferred; /* some selected series is in an inferred phase */
+    bool has_inferred;           /* some selected series is in an inferred phase */
+    bool lacks_cpu, lacks_lines; /* the request asks for them, and some row or frame has none */
 };
 
 /* Both tolerate a failed reading, for which prepare gives NULL. */
@@ -38,6 +40,8 @@ void reading_note(struct reading *reading, const char *format, ...) G_GNUC_PRINT
 
 /* A progress handler for SQLite: non-zero once the query has to end. */
 int reading_is_overdue(void *reading);
+/* Fails the reading then. */
+void reading_check_time(struct reading *reading);
 
 /* Agents report their own totals, so a sum can be made to overflow. */
 static inline void add_saturating(int64_t *sum, int64_t amount)
@@ -45,6 +49,9 @@ static inline void add_saturating(int64_t *sum, int64_t amount)
     if (__builtin_add_overflow(*sum, amount, sum))
         *sum = amount < 0 ? INT64_MIN : INT64_MAX;
 }
+
+/* Multiplying by it spreads the low bits of a key over the high ones. */
+#define HASH_ODD UINT64_C(0x9e3779b97f4a7c15)
 
 /* A 64-bit id as the key of a direct hash table. */
 #define ID_KEY(id) ((gpointer)(intptr_t)(id))

@@ -245,8 +245,14 @@ static bool parse_one(struct request *request, const char *text, int64_t now_ns,
 
 static void add_implied_dimensions(struct request *request)
 {
+    const uint64_t instead_of_stack = DIMENSIONS_OF_FRAMES | DIMENSION_BIT(DIMENSION_COMPLETE);
+
     if (request_groups_by(request, DIMENSION_PHASE) || request_groups_by(request, DIMENSION_PATH))
         group_by(request, DIMENSION_INFERRED);
+    if (request->by_count && !(request_by_set(request) & instead_of_stack))
+        group_by(request, DIMENSION_STACK);
+    if (request_groups_by(request, DIMENSION_STACK))
+        group_by(request, DIMENSION_COMPLETE);
 }
 
 static bool parse_all(struct request *request, const char *const *parameters, int64_t now_ns,
@@ -297,13 +303,33 @@ void request_free(struct request *request)
     g_free(request);
 }
 
+uint64_t request_by_set(const struct request *request)
+{
+    uint64_t set = 0;
+
+    for (size_t i = 0; i < request->by_count; i++)
+        set |= DIMENSION_BIT(request->by[i]);
+    return set;
+}
+
+uint64_t request_filter_set(const struct request *request)
+{
+    uint64_t set = 0;
+
+    for (enum dimension_id id = 0; id < DIMENSIONS; id++)
+        set |= request->filters[id] ? DIMENSION_BIT(id) : 0;
+    return set;
+}
+
+bool request_is_inclusive(const struct request *request)
+{
+    return request->view == &view_stacks && request_by_set(request) & DIMENSIONS_OF_FRAMES &&
+           !request_groups_by(request, DIMENSION_STACK);
+}
+
 bool request_groups_by(const struct request *request, enum dimension_id id)
 {
-    for (size_t i = 0; i < request->by_count; i++) {
-        if (request->by[i] == id)
-            return true;
-    }
-    return false;
+    return request_by_set(request) & DIMENSION_BIT(id);
 }
 
 bool request_uses(const struct request *request, enum dimension_id id)

@@ -50,5 +50,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Request, request_free)
 bool request_groups_by(const struct request *request, enum dimension_id id);
 /* Whether by= or a filter names it. */
 bool request_uses(const struct request *request, enum dimension_id id);
+/* The DIMENSION_BITs of by=, and of the filters. */
+uint64_t request_by_set(const struct request *request);
+uint64_t request_filter_set(const struct request *request);
+/* Whether a row stands for something that is anywhere on a stack, and so has inclusive time. */
+bool request_is_inclusive(const struct request *request);
 /* True where there is no such filter. */
 bool request_allows(const struct request *request, enum dimension_id id, const char *value);

@@ -38,6 +38,20 @@ static inline const char *scan_text(const struct scan *scan, int column)
     return reading_text(scan->reading, scan->statement, column + 1);
 }
 
+static inline const void *scan_blob(const struct scan *scan, int column, size_t *size_bytes)
+{
+    const void *blob = sqlite3_column_blob(scan->statement, column + 1);
+
+    *size_bytes = sqlite3_column_bytes(scan->statement, column + 1);
+    return blob;
+}
+
+/* The last of the columns. */
+static inline int64_t scan_last_integer(const struct scan *scan)
+{
+    return sqlite3_column_int64(scan->statement, sqlite3_column_count(scan->statement) - 1);
+}
+
 /* A column of nanoseconds within the row's window. Clock steps can stretch one a little. */
 int64_t scan_span_ns(const struct scan *scan, int column);
 /* How much of the row's window lies in a range. */

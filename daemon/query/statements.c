@@ -6,6 +6,8 @@
 
 /* A left join gives id 0, which is "none", a row of nulls. */
 #define ONE_ROW "(SELECT 1)"
+#define LOCATION_AND_SOURCE \
+    ONE_ROW " LEFT JOIN location l ON l.id = :id LEFT JOIN source_file s ON s.id = l.source_file"
 
 static const struct {
     const char *links, *tables, *visible;
@@ -22,6 +24,7 @@ static const struct {
                            ONE_ROW " LEFT JOIN function f ON f.id = :id"
                                    " LEFT JOIN module m ON m.id = f.module",
                            "1" },
+    [CATALOG_LOCATION] = { "0, 0", LOCATION_AND_SOURCE, "1" },
     [CATALOG_CPU] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_DOMAIN] = { "d.node, d.in_total", "domain d WHERE d.id = :id", "1" },
 };
@@ -43,6 +46,12 @@ static const char *const fixed[] = {
     [STATEMENT_NODE_NAME] = "SELECT name FROM node WHERE id = :id",
     [STATEMENT_EVENT_NAME] = "SELECT name FROM event WHERE id = :id",
     [STATEMENT_MISSING_SOURCES] = "SELECT node, name, detail FROM source WHERE NOT active",
+    [STATEMENT_TREE] = "SELECT first_frame, packed FROM stack_tree"
+                       " WHERE hour_s = :from AND node = :id ORDER BY first_frame",
+    [STATEMENT_PLACE] =
+        "SELECT l.function, " FRAME_NAME_SQL ", m.id, m.path, m.build_id,"
+        " coalesce(l.offset_bytes, -1), s.path, l.line, l.inlined FROM " LOCATION_AND_SOURCE
+        " LEFT JOIN function f ON f.id = l.function LEFT JOIN module m ON m.id = f.module",
     [STATEMENT_JOB_PROCESSES] =
         "SELECT p.id, p.app, p.rank FROM process p WHERE p.job = :id AND " SEES_PROCESS("p")
         " AND p.id > 0 ORDER BY p.id",

@@ -39,6 +39,18 @@ enum {
 };
 sqlite3_stmt *statement_stays(struct reading *reading, GPtrArray *const filters[DIMENSIONS]);
 
+enum {
+    PLACE_FUNCTION,
+    PLACE_NAME,
+    PLACE_MODULE,
+    PLACE_MODULE_PATH,
+    PLACE_BUILD_ID,
+    PLACE_OFFSET_BYTES,
+    PLACE_SOURCE_PATH,
+    PLACE_LINE,
+    PLACE_INLINED,
+};
+
 enum fixed_statement {
     STATEMENT_TIERS, /* step_s, kept_from_s, closed_until_s, functions_from_s */
     STATEMENT_FUNCTIONS_HELD,
@@ -48,6 +60,8 @@ enum fixed_statement {
     STATEMENT_NODE_NAME,       /* for :id */
     STATEMENT_EVENT_NAME,      /* for :id */
     STATEMENT_MISSING_SOURCES, /* node, name, detail */
+    STATEMENT_TREE,            /* for the hour :from and the node :id: first_frame, packed */
+    STATEMENT_PLACE,           /* for the location :id, always one row: PLACE_FUNCTION and so on */
     STATEMENT_JOB_PROCESSES,   /* for the stay :id, the visible ones, oldest first: id, app, rank */
 };
 sqlite3_stmt *statement_fixed(struct reading *reading, enum fixed_statement which);

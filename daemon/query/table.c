@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/units.h"
+#include "query/places.h"
 #include "query/times.h"
 
 struct table {
@@ -39,6 +40,8 @@ json_t *value_to_json(struct value value, enum value_type type)
     case TYPE_TIME_NS:
         time = times_format(value.integer);
         return json_string_nocheck(time);
+    case TYPE_STACK:
+        return call_to_json(value.stack);
     }
     g_assert_not_reached();
 }
@@ -108,6 +111,8 @@ static void choose_order(struct reading *reading)
         reading_fail(reading, ERROR_INVALID, "sort= names more columns than the answer has");
     for (; *sort; sort++)
         add_sort_key(reading, *sort);
+    if (request_is_inclusive(reading->request))
+        add_sort_key(reading, "-inclusive_s");
     add_sort_key(reading, reading->request->view->default_sort);
     for (struct sort_key key = { 0 }; key.column < reading->table->columns->len; key.column++)
         g_array_append_val(reading->table->order, key);
@@ -117,6 +122,8 @@ static int compare_values(const struct value *a, const struct value *b, enum val
 {
     if (type == TYPE_TEXT)
         return strcmp(a->text, b->text);
+    if (type == TYPE_STACK)
+        return call_compare(a->stack, b->stack);
     if (type == TYPE_REAL)
         return (a->real > b->real) - (a->real < b->real);
     return (a->integer > b->integer) - (a->integer < b->integer);
@@ -156,6 +163,25 @@ static json_t *row_to_json(const struct table *table, size_t row)
     return object;
 }
 
+/* Stacks share their callers until they are written out. */
+static void check_size_of_stacks(struct reading *reading, size_t first_row, size_t end_row)
+{
+    const struct table *table = reading->table;
+    size_t width = table->columns->len, size_bytes = 0;
+
+    for (size_t i = first_row * width; i < end_row * width; i++) {
+        const struct value *value = &g_array_index(table->values, struct value, i);
+
+        if (value->is_set && column_at(table, i % width)->type == TYPE_STACK)
+            size_bytes += value->stack->names_bytes;
+    }
+    if (size_bytes > QUERY_MAX_STACKS_MB * (size_t)1000000)
+        reading_fail(reading, ERROR_INVALID,
+                     "the answer's stacks take more than %d MB; give limit=, or narrow the query "
+                     "with from=, to= or a filter",
+                     QUERY_MAX_STACKS_MB);
+}
+
 void table_finish(struct reading *reading, json_t *answer)
 {
     const struct request *request = reading->request;
@@ -171,6 +197,9 @@ void table_finish(struct reading *reading, json_t *answer)
     if (count)
         g_qsort_with_data(table->values->data, count, width * sizeof(struct value), compare_rows,
                           table);
+    check_size_of_stacks(reading, request->offset, end);
+    if (reading->error)
+        return;
     json_object_set_new(answer, "columns", names = json_array());
     for (size_t i = 0; i < width; i++)
         json_array_append_new(names, json_string(column_at(table, i)->name));

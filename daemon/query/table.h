@@ -10,6 +10,7 @@ struct value {
         int64_t integer;
         double real;
         const char *text;
+        const struct call *stack;
     };
 };
 
@@ -31,6 +32,11 @@ static inline struct value value_real(double real)
 static inline struct value value_text(const char *text)
 {
     return (struct value){ .is_set = text != NULL, .text = text };
+}
+
+static inline struct value value_stack(const struct call *stack)
+{
+    return (struct value){ .is_set = stack != NULL, .stack = stack };
 }
 
 json_t *value_to_json(struct value value, enum value_type type);

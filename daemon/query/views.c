@@ -1,5 +1,7 @@
 #include "query/views.h"
 
+#include <glib.h>
+
 #include "model/state.h"
 #include "query/owner.h"
 
@@ -21,6 +23,12 @@
     "SELECT parent, name, name, 1 FROM path WHERE id = :id UNION ALL " \
     "SELECT a.parent, a.name, a.name || '/' || up.names, up.depth + 1" \
     " FROM up JOIN path a ON a.id = up.parent WHERE up.depth < 4096) "
+
+/* A source file's path, and what is left of it after each slash. */
+#define WITH_TAILS \
+    "WITH RECURSIVE tail (path) AS (SELECT s.path UNION ALL " \
+    "SELECT substr(path, instr(path, '/') + 1) FROM tail WHERE instr(path, '/')) "
+#define SOURCE_NAME "substr(s.path, length(rtrim(s.path, replace(s.path, '/', ''))) + 1)"
 
 static const char *const booleans[] = { "false", "true" };
 
@@ -94,6 +102,24 @@ const struct dimension dimensions[DIMENSIONS] = {
     [DIMENSION_FUNCTION] = {
         { "function", TYPE_TEXT, "the sampled function; null where no symbol or sample names one" },
         CATALOG_FUNCTION, .sql = "f.name" },
+    [DIMENSION_FRAME_FUNCTION] = {
+        { "function", TYPE_TEXT, "a function on the stack, as the stack names it" },
+        CATALOG_FUNCTION,
+        .sql = "CASE WHEN :id <> " G_STRINGIFY(FUNCTION_UNSAMPLED) " THEN " FRAME_NAME_SQL " END" },
+    [DIMENSION_LINE] = {
+        { "line", TYPE_TEXT, "as pair.c:12; a filter may have more of the path, as src/pair.c:12" },
+        CATALOG_LOCATION, .sql = SOURCE_NAME " || ':' || nullif(l.line, 0)",
+        .match = "EXISTS (" WITH_TAILS "SELECT 1 FROM tail WHERE path || ':' || l.line IN ($))" },
+    [DIMENSION_FILE] = {
+        { "file", TYPE_TEXT, "the source file's path; a filter also takes its last parts" },
+        CATALOG_LOCATION, .sql = "s.path",
+        .match = "EXISTS (" WITH_TAILS "SELECT 1 FROM tail WHERE path IN ($))" },
+    [DIMENSION_STACK] = {
+        { "stack", TYPE_STACK, "its functions, outermost first; null for unsampled time. No filter" },
+        CATALOG_NONE, .sql = NULL },
+    [DIMENSION_COMPLETE] = {
+        { "complete", TYPE_BOOLEAN, "whether the stack reaches the thread's first frame" },
+        CATALOG_NONE, .choices = booleans, .choice_count = 2 },
     [DIMENSION_DOMAIN] = {
         { "domain", TYPE_TEXT, "what an energy meter measures, such as package-0" },
         CATALOG_DOMAIN, .sql = "d.name" },
@@ -104,4 +130,5 @@ const struct dimension dimensions[DIMENSIONS] = {
 
 /* clang-format on */
 
-const struct view *const views[] = { &view_usage, &view_phases, &view_energy, &view_jobs, NULL };
+const struct view *const views[] = { &view_usage,  &view_phases, &view_stacks,
+                                     &view_energy, &view_jobs,   NULL };

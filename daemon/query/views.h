@@ -15,6 +15,7 @@ enum value_type {
     TYPE_DURATION_NS,
     TYPE_ENERGY_UJ,
     TYPE_TIME_NS,
+    TYPE_STACK,
 };
 
 struct column {
@@ -31,6 +32,7 @@ enum catalog_kind {
     CATALOG_PATH,
     CATALOG_STATE, /* by the id of a series */
     CATALOG_FUNCTION,
+    CATALOG_LOCATION,
     CATALOG_CPU,
     CATALOG_DOMAIN,
     CATALOGS,
@@ -60,6 +62,11 @@ enum dimension_id {
     DIMENSION_STATE,
     DIMENSION_MODULE,
     DIMENSION_FUNCTION,
+    DIMENSION_FRAME_FUNCTION,
+    DIMENSION_LINE,
+    DIMENSION_FILE,
+    DIMENSION_STACK,
+    DIMENSION_COMPLETE,
     DIMENSION_DOMAIN,
     DIMENSION_TIME,
     DIMENSIONS
@@ -95,7 +102,7 @@ extern const struct dimension dimensions[DIMENSIONS];
 /* Ends with NULL. */
 extern const struct view *const views[];
 /* Each is declared beside the code that fills it. */
-extern const struct view view_usage, view_phases, view_energy, view_jobs;
+extern const struct view view_usage, view_phases, view_stacks, view_energy, view_jobs;
 
 #define DIMENSIONS_OF_PHASES                                                                       \
     (DIMENSION_BIT(DIMENSION_NODE) | DIMENSION_BIT(DIMENSION_USER) |                               \
@@ -107,4 +114,19 @@ extern const struct view view_usage, view_phases, view_energy, view_jobs;
 
 #define DIMENSIONS_OF_SAMPLES                                                                      \
     (DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_INFERRED) | DIMENSION_BIT(DIMENSION_STATE) |   \
-     DIMENSION_BIT(DIMENSION_CPU) | DIMENSION_BIT(DIMENSION_MODULE))
+     DIMENSION_BIT(DIMENSION_CPU) | DIMENSION_BIT(DIMENSION_MODULE) | DIMENSIONS_OF_SOURCE)
+
+#define DIMENSIONS_OF_SOURCE (DIMENSION_BIT(DIMENSION_LINE) | DIMENSION_BIT(DIMENSION_FILE))
+
+/* In `stacks` these are about any frame of a stack. */
+#define DIMENSIONS_OF_FRAMES                                                                       \
+    (DIMENSION_BIT(DIMENSION_MODULE) | DIMENSION_BIT(DIMENSION_FRAME_FUNCTION) |                   \
+     DIMENSIONS_OF_SOURCE)
+
+/* The id in CATALOG_FUNCTION of time that has no frame at all. */
+#define FUNCTION_UNSAMPLED (-1)
+
+#define FRAME_NAME_SQL                                                                             \
+    "coalesce(f.name, CASE WHEN f.offset_bytes <> -1 THEN printf('%s+0x%x', m.name, "              \
+    "f.offset_bytes)"                                                                              \
+    " WHEN m.name LIKE '[%' THEN m.name ELSE '[' || m.name || ']' END, '[unknown]')"

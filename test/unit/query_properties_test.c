@@ -5,7 +5,32 @@
 #define SECONDS 7500
 #define PROCESSES 24
 #define PATHS 4
+#define FRAMES 60
 #define ALICE 1000
+
+/* Each hour has a tree of its own, with recursion, cut stacks and unknown addresses. */
+static void add_random_stacks(sqlite3 *db, GRand *random)
+{
+    query_store_run(db, "INSERT INTO module VALUES (2, '/n', 'n', '', 0);"
+                        "INSERT INTO function VALUES (4, 2, 8, 'f'), (5, 2, 16, 'h');"
+                        "INSERT INTO source_file VALUES (1, '/a/x.c'), (2, '/b/x.c');"
+                        "INSERT INTO location SELECT t - T0 + 1, 1 + t %% 5, t - T0, t %% 3,"
+                        "(t %% 3 > 0) * (1 + t %% 4), 0 FROM second LIMIT 12");
+    for (int hour_s = 0; hour_s < SECONDS; hour_s += 3600) {
+        for (int frame = 2; frame < 2 + FRAMES; frame++) {
+            int caller = g_rand_int_range(random, frame % 9 ? MAX(frame - 6, 0) : 0, frame);
+
+            query_store_run(db, "INSERT INTO frame VALUES (T0 + %d, 1, %d, %d, %d)", hour_s, frame,
+                            frame % 25 ? caller : 1, g_rand_int_range(random, 0, 13));
+        }
+    }
+    query_store_run(
+        db,
+        "INSERT INTO sampled SELECT time_s, series, 0, cpu, 2 + (samples + time_s) %% %d,"
+        "samples, amount, energy_uj, idle_uj FROM usage WHERE step_s = 1",
+        FRAMES);
+    query_store_pack_stacks(db);
+}
 
 /* Six jobs of two users, whose processes are of either user and sometimes private. */
 static sqlite3 *random_store(guint32 seed)
@@ -52,6 +77,7 @@ static sqlite3 *random_store(guint32 seed)
                     "INSERT INTO phase_total SELECT 1, time_s, series, 0, -1, cpu, samples,"
                     "amount, amount, 0 FROM usage WHERE series %% 4");
     query_store_roll_up(db, SECONDS - 15);
+    add_random_stacks(db, random);
     return db;
 }
 
@@ -110,7 +136,10 @@ static void test_every_grouping_has_the_same_total_after_ageing(void **state)
             const char *first = dimensions[a].column.name, *second = dimensions[b].column.name;
             g_autofree char *usage = g_strdup_printf("usage by=%s,%s", second, first);
             g_autofree char *phases = g_strdup_printf("phases by=%s,%s", first, second);
+            g_autofree char *stacks = g_strdup_printf("stacks by=%s,%s", first, second);
 
+            if ((view_stacks.groups & both) == both && (a + b) % 3 == 0)
+                assert_int_equal(sum_of(db, stacks, "cpu_s"), samples);
             if ((view_usage.groups & both) == both)
                 assert_int_equal(sum_of(db, usage, "cpu_s"), samples);
             if ((view_phases.groups & both) == both)
@@ -119,13 +148,61 @@ static void test_every_grouping_has_the_same_total_after_ageing(void **state)
     }
 }
 
+/* A row for each frame of each sample's stack, with the dimensions spelled out anew. */
+static const char walk_sql[] =
+    "CREATE TEMP TABLE walk AS WITH RECURSIVE up (sample, hour_s, number, is_leaf) AS ("
+    "SELECT rowid, time_s / 3600 * 3600, frame, 1 FROM sampled UNION ALL SELECT sample, hour_s,"
+    "caller, 0 FROM up JOIN frame USING (hour_s, number) WHERE caller > 1) "
+    "SELECT sample, is_leaf, samples, rank, m.name AS module, 'x.c:' || nullif(line, 0) AS line,"
+    "CASE WHEN f.id = 1 THEN '[m]' ELSE coalesce(f.name, '[unknown]') END AS function "
+    "FROM up JOIN frame USING (hour_s, number) JOIN sampled ON sampled.rowid = sample "
+    "JOIN series s ON s.id = series JOIN process p ON p.id = s.process "
+    "LEFT JOIN location l ON l.id = location LEFT JOIN function f ON f.id = l.function "
+    "LEFT JOIN module m ON m.id = f.module";
+
+static void assert_as_walked(sqlite3 *db, const char *a, const char *b, const char *filter,
+                             const char *condition)
+{
+    g_autofree char *words = g_strdup_printf("stacks by=%s,%s sort=%s,%s %s", a, b, a, b, filter);
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT printf('%%s,%%s,%%.1f,%%.1f;', a, b, sum(samples * is_leaf), sum(samples)) FROM ("
+        "SELECT %s AS a, %s AS b, samples, max(is_leaf) AS is_leaf FROM walk WHERE sample IN ("
+        "SELECT sample FROM walk WHERE %s) GROUP BY sample, a, b) "
+        "GROUP BY a, b ORDER BY a IS NULL, a, b IS NULL, b",
+        a, b, condition);
+    g_autoptr(GString) expected = g_string_new(NULL);
+    sqlite3_stmt *row = sql_prepare(db, sql, NULL);
+
+    g_string_printf(expected, "%s,%s,cpu_s,inclusive_s;", a, b);
+    while (sqlite3_step(row) == SQLITE_ROW)
+        g_string_append(expected, (const char *)sqlite3_column_text(row, 0));
+    sqlite3_finalize(row);
+    assert_true(expected->len > 50);
+    assert_rows(db, ADMINISTRATOR, words, expected->str);
+}
+
+static void test_self_and_inclusive_time_equal_a_walk_of_every_stack(void **state)
+{
+    for (guint32 seed = 1; seed <= 3; seed++) {
+        g_autoptr(sqlite3) db = random_store(seed);
+
+        query_store_run(db, "%s", walk_sql);
+        assert_as_walked(db, "rank", "function", "limit=1000", "1");
+        assert_as_walked(db, "function", "module", "rank=1", "rank = 1");
+        assert_as_walked(db, "line", "rank", "function=h", "function = 'h'");
+        assert_as_walked(db, "module", "rank", "function=f module=n",
+                         "function = 'f' AND module = 'n'");
+        assert_as_walked(db, "function", "line", "line=x.c:2", "line = 'x.c:2'");
+    }
+}
+
 /* Every view, by each of its dimensions and with filters that would probe for others' rows. */
 static char *everything_alice_can_ask(sqlite3 *db)
 {
     static const char *const filters[] = {
-        "limit=3",  "job=0",   "job=1",   "job=2",   "job=3",     "job=4",
-        "job=5",    "job=1_0", "job=1_1", "user=u1", "user=1001", "account=account1",
-        "app=app3", "sort=x",
+        "limit=3",  "job=0",   "job=1",      "job=2",   "job=3",     "job=4",
+        "job=5",    "job=1_0", "job=1_1",    "user=u1", "user=1001", "account=account1",
+        "app=app3", "sort=x",  "function=h",
     };
     GString *text = g_string_new(NULL);
 
@@ -159,6 +236,7 @@ static void test_users_answers_do_not_depend_on_others_rows(void **state)
                         "DELETE FROM loss WHERE process NOT IN (SELECT id FROM process);"
                         "DELETE FROM usage WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM function_usage WHERE series NOT IN (SELECT id FROM series);"
+                        "DELETE FROM stack_usage WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM phase_total WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM job WHERE (uid <> 1000 OR kind = 'command') "
                         "AND id NOT IN (SELECT job FROM process);"
@@ -188,6 +266,7 @@ static void test_one_jobs_views_scan_no_whole_table(void **state)
     sqlite3_trace_v2(db, SQLITE_TRACE_PROFILE, count_full_scans, &steps);
     json_decref(query_store_ask(db, ALICE, "usage job=0 by=user,function,cpu"));
     json_decref(query_store_ask(db, ADMINISTRATOR, "phases job=1_1"));
+    json_decref(query_store_ask(db, ALICE, "stacks job=0 by=stack,line"));
     json_decref(query_store_ask(db, ALICE, "jobs job=0"));
     assert_int_equal(steps, 0);
     json_decref(query_store_ask(db, ALICE, "jobs"));
@@ -199,6 +278,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_range_equals_the_sum_of_its_seconds),
         cmocka_unit_test(test_every_grouping_has_the_same_total_after_ageing),
+        cmocka_unit_test(test_self_and_inclusive_time_equal_a_walk_of_every_stack),
         cmocka_unit_test(test_users_answers_do_not_depend_on_others_rows),
         cmocka_unit_test(test_one_jobs_views_scan_no_whole_table),
     };

@@ -3,6 +3,7 @@
 #include "model/units.h"
 #include "query_store.h"
 #include "store/file.h"
+#include "store/packing.h"
 
 static const struct {
     const char *name, *keys, *sums;
@@ -59,6 +60,9 @@ sqlite3 *query_store_new(const char *path, int seconds)
                     "INSERT INTO node VALUES (1, 'n1', 's1', NULL);"
                     "CREATE TEMP TABLE second AS WITH RECURSIVE s (t) AS (SELECT T0 UNION ALL "
                     "SELECT t + 1 FROM s WHERE t + 1 < T0 + %d) SELECT t FROM s;"
+                    "CREATE TEMP TABLE frame (hour_s, node, number, caller, location);"
+                    "CREATE TEMP TABLE sampled (time_s, series, event, cpu, frame, samples, amount,"
+                    "energy_uj, idle_uj);"
                     "INSERT INTO observed SELECT 1, t, 1, 0, 0, NS(1) FROM second",
                     seconds);
     return db;
@@ -83,8 +87,76 @@ void query_store_roll_up(sqlite3 *db, int seconds)
     }
 }
 
+static GArray *gathered(sqlite3_context *context, size_t element_bytes)
+{
+    GArray **array = sqlite3_aggregate_context(context, sizeof *array);
+
+    if (!*array)
+        *array = g_array_new(false, true, element_bytes);
+    return *array;
+}
+
+static void give(sqlite3_context *context, GBytes *packed)
+{
+    size_t size_bytes = g_bytes_get_size(packed);
+
+    sqlite3_result_blob(context, size_bytes ? g_bytes_get_data(packed, NULL) : "", size_bytes,
+                        SQLITE_TRANSIENT);
+    g_bytes_unref(packed);
+}
+
+static void gather_frame(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    GArray *frames = gathered(context, sizeof(struct tree_frame));
+    unsigned index = sqlite3_value_int(values[0]) - TREE_FIRST_FRAME;
+
+    g_array_set_size(frames, MAX(frames->len, index + 1));
+    g_array_index(frames, struct tree_frame, index) =
+        (struct tree_frame){ sqlite3_value_int(values[1]), sqlite3_value_int(values[2]) };
+}
+
+static void pack_frames(sqlite3_context *context)
+{
+    g_autoptr(GArray) frames = gathered(context, sizeof(struct tree_frame));
+
+    give(context, packing_write_piece(frames, TREE_FIRST_FRAME));
+}
+
+static void gather_share(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    struct stack_share share = { sqlite3_value_int(values[0]), sqlite3_value_int64(values[1]),
+                                 sqlite3_value_int64(values[2]) };
+
+    g_array_append_vals(gathered(context, sizeof share), &share, share.samples != 0);
+}
+
+static void pack_shares(sqlite3_context *context)
+{
+    g_autoptr(GArray) shares = gathered(context, sizeof(struct stack_share));
+
+    give(context, packing_write_shares(shares));
+}
+
+void query_store_pack_stacks(sqlite3 *db)
+{
+    sqlite3_create_function(db, "TREE", 3, SQLITE_UTF8, NULL, NULL, gather_frame, pack_frames);
+    sqlite3_create_function(db, "SHARES", 3, SQLITE_UTF8, NULL, NULL, gather_share, pack_shares);
+    query_store_run(
+        db,
+        "DELETE FROM stack_tree; DELETE FROM stack_usage;"
+        "INSERT INTO stack_tree SELECT hour_s, node, %d, TREE(number, caller, location) "
+        "FROM frame GROUP BY 1, 2;"
+        "INSERT INTO stack_usage SELECT step_s, time_s / step_s * step_s, series, event, cpu,"
+        "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), SHARES(frame, samples, amount) "
+        "FROM sampled, tier WHERE step_s = 10 OR step_s > 10 AND time_s < closed_until_s "
+        "GROUP BY 1, 2, 3, 4, 5",
+        TREE_FIRST_FRAME);
+}
+
 void query_store_age(sqlite3 *db, int step_s, int seconds)
 {
+    query_store_run(db, "DELETE FROM stack_usage WHERE step_s = %d AND time_s < T0 + %d", step_s,
+                    seconds);
     query_store_run(db, "UPDATE tier SET kept_from_s = T0 + %d WHERE step_s = %d", seconds, step_s);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         query_store_run(db, "DELETE FROM %s WHERE step_s = %d AND time_s < T0 + %d", tables[i].name,

@@ -13,6 +13,11 @@ sqlite3 *query_store_new(const char *path, int seconds);
 void query_store_run(sqlite3 *db, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Fills the coarser tiers from the finest, for the windows that have closed by T0 + seconds. */
 void query_store_roll_up(sqlite3 *db, int seconds);
+/* Fills stack_tree, and stack_usage's closed windows and open 10 s ones, from two temporary tables:
+ *   frame (hour_s, node, number, caller, location)
+ *   sampled (time_s, series, event, cpu, frame, samples, amount, energy_uj, idle_uj)
+ * The frame of unsampled time is NULL. */
+void query_store_pack_stacks(sqlite3 *db);
 /* Deletes what a tier has before T0 + seconds. */
 void query_store_age(sqlite3 *db, int step_s, int seconds);
 
@@ -29,3 +34,9 @@ void assert_refused(sqlite3 *db, uint32_t uid, const char *words, enum error_cod
 
 /* The answer's `quality` as JSON text. */
 char *query_store_quality(sqlite3 *db, uint32_t uid, const char *words);
+
+#define assert_quality(db, words, part)                                                            \
+    do {                                                                                           \
+        g_autofree char *quality = query_store_quality(db, ADMINISTRATOR, words);                  \
+        assert_contains(quality, part);                                                            \
+    } while (0)

@@ -5,12 +5,6 @@
 #define ALICE 1000
 #define BOB 1001
 
-#define assert_quality(db, words, part)                                                            \
-    do {                                                                                           \
-        g_autofree char *quality = query_store_quality(db, ADMINISTRATOR, words);                  \
-        assert_contains(quality, part);                                                            \
-    } while (0)
-
 /* In 100 s: Alice's job 7 has two ranks until 20 s, and Bob's job 8 one process from 50 s on. */
 static sqlite3 *two_jobs(void)
 {
