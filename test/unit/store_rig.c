@@ -87,6 +87,7 @@ struct window *store_rig_window(struct store_rig *rig, int64_t seconds, int rows
     struct mapping *mapping = mapping_new(&(struct mapping_facts){ .path = name }, 0);
     struct phase_path *outer = phase_path_new(NULL, name, PHASE_USER);
     struct phase_path *inner = phase_path_new(outer, "inner", PHASE_USER);
+    struct phase_path *call = phase_path_new(outer, "MPI_Wait", PHASE_INFERRED);
     struct energy_row energy = { "package-0", true, NS_PER_S, .attributed_uj = rows * UJ_PER_J };
     struct process_row process = { id, .pid = id, .uid = STORE_RIG_UID, .start_ns = start_ns,
                                    .end_ns = start_ns + 1 };
@@ -103,14 +104,20 @@ struct window *store_rig_window(struct store_rig *rig, int64_t seconds, int rows
               NULL);
     for (int i = 0; i < rows; i++) {
         int samples = g_rand_int_range(rig->random, 1, 100);
-        struct series_key series = { id, i % 2 ? inner : NULL, g_rand_int(rig->random) % rows };
+        struct series_key series = { id, i % 2 ? inner : NULL, g_rand_int(rig->random) % rows, STATE_COMPUTE };
 
+        if (i % 4 == 3) {
+            series.path = call;
+            series.state = STATE_MPI;
+            rig->mpi_samples += samples;
+        }
         add_usage(rig, window,
                   (struct usage_row){ series, EVENT_CPU_CLOCK, i % 3, samples,
                                       samples * 10 * NS_PER_MS, UJ_PER_J },
                   i % 4 ? mapping : NULL);
     }
     mapping_unref(mapping);
+    phase_path_unref(call);
     phase_path_unref(inner);
     phase_path_unref(outer);
     return window;
@@ -161,7 +168,7 @@ double store_rig_ask(const struct store_rig *rig, uint32_t uid, const char *word
 void store_rig_assert_totals(const struct store_rig *rig)
 {
     static const char *const usages[] = { "usage", "usage by=function", "usage by=cpu",
-                                          "usage by=function,thread" };
+                                          "usage by=function,thread", "usage by=line" };
     g_autoptr(sqlite3) db = store_open_to_read(rig->path, NULL);
     json_auto_t *phases = query_store_ask(db, STORE_RIG_UID, "phases");
     json_auto_t *energy = query_store_ask(db, STORE_RIG_UID, "energy");
@@ -175,6 +182,7 @@ void store_rig_assert_totals(const struct store_rig *rig)
         assert_near(figure_of(usage, "energy_j") * 1e6, rig->energy_uj, 0);
         assert_near(figure_of(usage, "lost_samples"), rig->lost_samples, 0);
     }
+    assert_near(store_rig_ask(rig, STORE_RIG_UID, "usage by=function state=mpi phase=MPI_Wait", "samples"), rig->mpi_samples, 0);
     assert_near(figure_of(phases, "calls"), rig->calls, 0);
     assert_near(figure_of(energy, "measured_j") * 1e6, rig->energy_uj, 0);
 }

@@ -15,7 +15,7 @@ struct store_rig {
     GRand *random;
     int64_t last_process;
     /* Of all the windows made so far. */
-    int64_t samples, cpu_ns, unsampled_ns, energy_uj, calls, lost_samples;
+    int64_t samples, mpi_samples, cpu_ns, unsampled_ns, energy_uj, calls, lost_samples;
 };
 
 int store_rig_new(void **state);

@@ -39,6 +39,8 @@ static void assert_no_dangling_id(const struct store_rig *rig)
         { "function_usage", "function", "function" },
         { "program_usage", "series", "series" },
         { "program_usage", "function", "function" },
+        { "stack_usage", "series", "series" },
+        { "location", "function", "function" },
         { "phase_total", "series", "series" },
         { "loss", "process", "process" },
         { "series", "process", "process" },
