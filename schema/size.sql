@@ -12,8 +12,9 @@ SELECT count(DISTINCT time_s) FROM observed WHERE step_s = 3600 AND time_s < ?1;
 -- = hour_end
 SELECT DISTINCT time_s + 3600 FROM observed WHERE step_s = 3600 ORDER BY time_s LIMIT 1 OFFSET ?1;
 
--- = pieces_from
-SELECT first_frame, packed, hour_s FROM stack_tree WHERE hour_s >= ?1 ORDER BY hour_s;
+-- = pieces
+SELECT first_frame, packed, hour_s FROM stack_tree WHERE hour_s >= ?1 AND hour_s < ?2
+ORDER BY hour_s;
 -- = location_seen
 INSERT OR REPLACE INTO location_seen VALUES (?, ?);
 

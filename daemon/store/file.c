@@ -169,7 +169,7 @@ static sqlite3 *open_to_read(const char *path, GError **error)
     return g_steal_pointer(&db);
 }
 
-static sqlite3 *open_to_write(const char *path, GError **error)
+static sqlite3 *open_to_write(const char *path, int page_bytes, GError **error)
 {
     g_autoptr(sqlite3) db = NULL;
     int64_t version = 0;
@@ -191,8 +191,10 @@ static sqlite3 *open_to_write(const char *path, GError **error)
     }
     db = connect_to(path, SQLITE_OPEN_READWRITE, error);
     /* An empty store has nothing to lose, and waiting for the disk would slow `phasor run`. */
-    if (!db || (!version && !sql_exec(db, "PRAGMA synchronous = OFF", error)) ||
-        !migrate(db, version, error))
+    g_autofree char *start =
+        g_strdup_printf("PRAGMA synchronous = OFF; PRAGMA page_size = %d", page_bytes);
+
+    if (!db || (!version && !sql_exec(db, start, error)) || !migrate(db, version, error))
         return NULL;
     return g_steal_pointer(&db);
 }
@@ -209,7 +211,12 @@ sqlite3 *store_open_to_read(const char *path, GError **error)
     return naming_path(open_to_read(path, error), path, error);
 }
 
+sqlite3 *store_open_with_pages(const char *path, int page_bytes, GError **error)
+{
+    return naming_path(open_to_write(path, page_bytes, error), path, error);
+}
+
 sqlite3 *store_open_to_write(const char *path, GError **error)
 {
-    return naming_path(open_to_write(path, error), path, error);
+    return store_open_with_pages(path, STORE_PAGE_BYTES, error);
 }

@@ -70,7 +70,7 @@ static void roll_up(struct tiers *tiers, int64_t now_s)
             statements_run_file(tiers->statements, "programs.sql",
                                 VALUES(integer(tier->closed_until_s)));
         if (tier->step_s == HOUR_S)
-            tree_note_locations(tiers->statements, tier->closed_until_s);
+            tree_note_locations(tiers->statements, tier->closed_until_s, until_s);
         tier->closed_until_s = until_s;
     }
 }
@@ -136,7 +136,7 @@ static bool drop_oldest_hours(struct tiers *tiers, int64_t before_s, double shar
 
     for (int i = 0; i < TIERS; i++)
         drop_before(tiers, i, until_s);
-    tree_note_locations(tiers->statements, tiers->at[TIERS - 1].closed_until_s);
+    tree_note_locations(tiers->statements, tiers->at[TIERS - 1].closed_until_s, INT64_MAX);
     statements_run_file(tiers->statements, "forget.sql", VALUES(integer(until_s)));
     return true;
 }

@@ -206,13 +206,14 @@ static void take_locations(sqlite3_stmt *row, void *hours)
         g_hash_table_insert(hours, KEY(frame->location), KEY(sqlite3_column_int64(row, 2)));
 }
 
-void tree_note_locations(struct statements *statements, int64_t from_s)
+void tree_note_locations(struct statements *statements, int64_t from_s, int64_t until_s)
 {
     g_autoptr(GHashTable) hours = g_hash_table_new(NULL, NULL);
     GHashTableIter each;
     void *location, *hour_s;
 
-    statements_each(statements, "pieces_from", VALUES(integer(from_s)), take_locations, hours);
+    statements_each(statements, "pieces", VALUES(integer(from_s), integer(until_s)), take_locations,
+                    hours);
     g_hash_table_iter_init(&each, hours);
     while (g_hash_table_iter_next(&each, &location, &hour_s))
         statements_run(statements, "location_seen",

@@ -30,5 +30,5 @@ struct tree_stack tree_add(struct tree *tree, const struct frame *leaf,
 /* Writes the frames that are new. */
 void tree_write(struct tree *tree);
 
-/* Notes in location_seen what the trees from that hour on refer to. */
-void tree_note_locations(struct statements *statements, int64_t from_s);
+/* Notes in location_seen what the trees of those hours refer to. */
+void tree_note_locations(struct statements *statements, int64_t from_s, int64_t until_s);

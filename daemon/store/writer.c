@@ -8,8 +8,9 @@
 #include "store/merge.h"
 #include "store/resume.h"
 
-#define PAGE_BYTES 4096
-#define WAL_MAX_BYTES (1000 * PAGE_BYTES)
+/* Each table and index takes a page, and most of a command's hold only a few rows. */
+#define COMMAND_PAGE_BYTES 1024
+#define WAL_MAX_BYTES (1000 * STORE_PAGE_BYTES)
 #define READERS_WAIT_MS 250
 
 /* What a failed transaction must take back. */
@@ -34,7 +35,7 @@ struct writer {
 static int checkpoint(void *data, sqlite3 *db, const char *name, int pages)
 {
     const struct writer *writer = data;
-    int64_t log_bytes = (int64_t)pages * PAGE_BYTES;
+    int64_t log_bytes = (int64_t)pages * STORE_PAGE_BYTES;
 
     if (log_bytes < writer->wal_bytes)
         return SQLITE_OK;
@@ -68,7 +69,8 @@ static bool choose_journal(struct writer *writer, GError **error)
 struct writer *writer_new(const struct writer_setup *setup, struct resumption *resumption,
                           GError **error)
 {
-    sqlite3 *db = store_open_to_write(setup->path, error);
+    sqlite3 *db = store_open_with_pages(
+        setup->path, setup->retention.is_rolling ? STORE_PAGE_BYTES : COMMAND_PAGE_BYTES, error);
 
     if (!db)
         return NULL;

@@ -104,7 +104,8 @@ struct window *store_rig_window(struct store_rig *rig, int64_t seconds, int rows
               NULL);
     for (int i = 0; i < rows; i++) {
         int samples = g_rand_int_range(rig->random, 1, 100);
-        struct series_key series = { id, i % 2 ? inner : NULL, g_rand_int(rig->random) % rows, STATE_COMPUTE };
+        struct series_key series = { id, i % 2 ? inner : NULL, g_rand_int(rig->random) % rows,
+                                     STATE_COMPUTE };
 
         if (i % 4 == 3) {
             series.path = call;
@@ -182,7 +183,9 @@ void store_rig_assert_totals(const struct store_rig *rig)
         assert_near(figure_of(usage, "energy_j") * 1e6, rig->energy_uj, 0);
         assert_near(figure_of(usage, "lost_samples"), rig->lost_samples, 0);
     }
-    assert_near(store_rig_ask(rig, STORE_RIG_UID, "usage by=function state=mpi phase=MPI_Wait", "samples"), rig->mpi_samples, 0);
+    assert_near(
+        store_rig_ask(rig, STORE_RIG_UID, "usage by=function state=mpi phase=MPI_Wait", "samples"),
+        rig->mpi_samples, 0);
     assert_near(figure_of(phases, "calls"), rig->calls, 0);
     assert_near(figure_of(energy, "measured_j") * 1e6, rig->energy_uj, 0);
 }

@@ -147,7 +147,7 @@ static void test_inlined_and_unknown_frames_are_stored_without_addresses(void **
     struct mapping *file = mapping_of("/m"), *kernel = mapping_of(MAPPING_KERNEL);
     struct mapping *anonymous = mapping_of("");
     const struct frame frames[] = {
-        { kernel, 0x7001, &start }, { kernel, 0x7002 }, { anonymous, 0x7003 },   { NULL, 0x7004 },
+        { kernel, 0x7001, &start }, { kernel, 0x7002 },  { anonymous, 0x7003 }, { NULL, 0x7004 },
         { file, 0x7005 },           { file, 0, &inner }, { file, 0, &start },
     };
     struct stack *odd = located_stack(frames, G_N_ELEMENTS(frames), true);
@@ -311,7 +311,8 @@ static void flood(struct window *window, struct mapping *mapping, int stacks)
 
     for (int i = 0; i < stacks; i++) {
         for (int level = 0; level < STACK_FRAMES_MAX; level++)
-            frames[level] = (struct frame){ level + 1 < STACK_FRAMES_MAX ? NULL : mapping, 0x7000 + i };
+            frames[level] =
+                (struct frame){ level + 1 < STACK_FRAMES_MAX ? NULL : mapping, 0x7000 + i };
         struct stack *stack = located_stack(frames, STACK_FRAMES_MAX, true);
 
         add_samples(window, 1, 1, (struct frame){ 0 }, stack);
