@@ -24,6 +24,17 @@ static size_t receive(char *chunk, size_t one, size_t size_bytes, void *data)
     return body->len > ANSWER_MAX_BYTES ? 0 : size_bytes;
 }
 
+static size_t receive_header(char *line, size_t one, size_t size_bytes, void *data)
+{
+    static const char start[] = NOTES_HEADER ":";
+    json_t **notes = data;
+
+    if (!*notes && size_bytes >= strlen(start) &&
+        g_ascii_strncasecmp(line, start, strlen(start)) == 0)
+        *notes = json_loadb(line + strlen(start), size_bytes - strlen(start), 0, NULL);
+    return size_bytes;
+}
+
 static char *address_of(const char *base, const char *name, const char *const *parameters)
 {
     GString *address = g_string_new(base);
@@ -75,13 +86,24 @@ static void explain_failure(CURL *curl, CURLcode result, const char *place, bool
                   number ? g_strerror((int)number) : curl_easy_strerror(result));
 }
 
-static json_t *read_answer(CURL *curl, const GString *body, const char *place, GError **error)
+/* NULL without the header that only phasor sends. */
+static json_t *wrap_profile(const GString *body, json_t *notes)
 {
-    json_auto_t *answer = json_loadb(body->str, body->len, 0, NULL);
-    const char *message = json_string_value(json_object_get(answer, "error"));
+    return notes ? json_pack("{s:o, s:{s:O}}", "profile",
+                             json_stringn_nocheck(body->str, body->len), "quality", "notes", notes)
+                 : NULL;
+}
+
+static json_t *read_answer(CURL *curl, const GString *body, bool is_profile, json_t *notes,
+                           const char *place, GError **error)
+{
     long status = 0;
 
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    json_auto_t *answer = status == 200 && is_profile ? wrap_profile(body, notes)
+                                                      : json_loadb(body->str, body->len, 0, NULL);
+    const char *message = json_string_value(json_object_get(answer, "error"));
+
     if (status == 200 && json_is_object(answer))
         return json_incref(answer);
     if (!message)
@@ -93,7 +115,8 @@ static json_t *read_answer(CURL *curl, const GString *body, const char *place, G
     return NULL;
 }
 
-json_t *client_get(const char *url, const char *name, const char *const *parameters, GError **error)
+static json_t *get(const char *url, const char *name, const char *const *parameters,
+                   bool is_profile, GError **error)
 {
     g_autofree char *socket_path = g_build_filename(endpoints_run_dir(), API_SOCKET_NAME, NULL);
     g_autofree char *address = address_of(url ? url : "http://localhost", name, parameters);
@@ -101,6 +124,7 @@ json_t *client_get(const char *url, const char *name, const char *const *paramet
     g_autoptr(GString) body = g_string_new(NULL);
     g_autoptr(CurlList) headers = NULL;
     g_autoptr(CURL) curl = curl_easy_init();
+    json_auto_t *notes = NULL;
     CURLcode result;
 
     if (url && !add_token(&headers, error))
@@ -119,9 +143,22 @@ json_t *client_get(const char *url, const char *name, const char *const *paramet
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, ANSWER_LIMIT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &notes);
     result = curl_easy_perform(curl);
     if (result == CURLE_OK)
-        return read_answer(curl, body, place, error);
+        return read_answer(curl, body, is_profile, notes, place, error);
     explain_failure(curl, result, place, !url, error);
     return NULL;
+}
+
+json_t *client_get(const char *url, const char *name, const char *const *parameters, GError **error)
+{
+    return get(url, name, parameters, false, error);
+}
+
+json_t *client_get_profile(const char *url, const char *name, const char *const *parameters,
+                           GError **error)
+{
+    return get(url, name, parameters, true, error);
 }

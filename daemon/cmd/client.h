@@ -8,3 +8,6 @@
  * PHASOR_TOKEN, or without a URL from this node's daemon. */
 json_t *client_get(const char *url, const char *name, const char *const *parameters,
                    GError **error);
+/* The same with a format= for other tools. Gives it as query_answer() does. */
+json_t *client_get_profile(const char *url, const char *name, const char *const *parameters,
+                           GError **error);

@@ -8,5 +8,6 @@
 
 int command_run(int argc, char **argv, GError **error);
 int command_query(int argc, char **argv, GError **error);
+int command_export(int argc, char **argv, GError **error);
 int command_token(int argc, char **argv, GError **error);
 int command_doctor(int argc, char **argv, GError **error);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cmd/commands.h"
 #include "query/format.h"
@@ -50,6 +51,49 @@ bool console_write(FILE *out, const GString *text, GError **error)
 {
     return (fwrite(text->str, 1, text->len, out) == text->len && fflush(out) == 0) ||
            error_set_errno(error, "cannot write the output");
+}
+
+static bool is_database(const char *path)
+{
+    static const char magic[] = "SQLite format 3";
+    char start[sizeof magic] = "";
+    FILE *file = fopen(path, "re");
+    bool has_start = file && fread(start, sizeof start, 1, file);
+
+    if (file)
+        fclose(file);
+    return has_start && memcmp(start, magic, sizeof magic) == 0;
+}
+
+static bool write_in_place(const char *path, const GString *text, GError **error)
+{
+    FILE *file = fopen(path, "we");
+    bool is_written;
+
+    if (!file)
+        return error_set_errno(error, "cannot write %s", path);
+    is_written = console_write(file, text, error);
+    fclose(file);
+    return is_written;
+}
+
+bool console_save(const char *path, const GString *text, GError **error)
+{
+    g_autofree char *target = realpath(path, NULL);
+    g_autoptr(GError) failure = NULL;
+    struct stat old;
+
+    if (stat(path, &old) == 0) {
+        /* A device or a pipe must not be replaced. */
+        if (!S_ISREG(old.st_mode) || !target)
+            return write_in_place(path, text, error);
+        if (is_database(path))
+            return error_set(error, ERROR_INVALID, "%s is a database, and is left as it is", path);
+        /* The new file is as private as the old one. */
+        umask(~old.st_mode & ACCESSPERMS);
+    }
+    return g_file_set_contents(target ? target : path, text->str, text->len, &failure) ||
+           error_set(error, ERROR_FAILED, "cannot write %s: %s", path, failure->message);
 }
 
 int console_exit_status(const GError *error)

@@ -10,6 +10,8 @@ bool console_parse(const GOptionEntry *entries, const char *arguments, const cha
                    const char *description, int *argc, char ***argv, GError **error);
 
 bool console_write(FILE *out, const GString *text, GError **error);
+/* Leaves a whole file or the old one. It refuses to replace a store. */
+bool console_save(const char *path, const GString *text, GError **error);
 
 void console_print_error(const GError *error);
 

@@ -12,6 +12,7 @@ static const struct command {
 } commands[] = {
     { "run", "profile one command and its children, with no daemon", command_run },
     { "query", "show a view of what was measured", command_query },
+    { "export", "write stacks for pprof or a flame graph", command_export },
     { "token", "print a token for the daemon's TCP port", command_token },
     { "doctor", "say what this node can measure, and how to get the rest", command_doctor },
 };

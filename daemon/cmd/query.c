@@ -1,10 +1,7 @@
 /* `phasor query`: prints one view, from a file or a daemon. */
-#include "query/query.h"
-#include "cmd/client.h"
 #include "cmd/commands.h"
 #include "cmd/console.h"
-#include "model/units.h"
-#include "store/file.h"
+#include "cmd/source.h"
 
 static void describe_column(GString *help, const struct column *column)
 {
@@ -49,87 +46,27 @@ static char *describe(const char *const *arguments)
     return g_string_free(help, false);
 }
 
-static json_t *ask_file(const char *path, const struct request *request, GError **error)
-{
-    g_autoptr(sqlite3) db = store_open_to_read(path, error);
-
-    return db ? query_answer(db, request, &(struct caller){ .is_administrator = true }, error)
-              : NULL;
-}
-
-static json_t *ask_daemon(const char *url, const struct view *view, char **parameters,
-                          GError **error)
-{
-    g_autoptr(GPtrArray) sent = g_ptr_array_new();
-    json_auto_t *answer = NULL;
-
-    /* The answer is formatted here, so that no server's bytes reach the terminal. */
-    for (; *parameters; parameters++) {
-        if (!g_str_has_prefix(*parameters, "format="))
-            g_ptr_array_add(sent, *parameters);
-    }
-    g_ptr_array_add(sent, NULL);
-    if (!url)
-        url = g_getenv("PHASOR_URL");
-    answer =
-        client_get(url && *url ? url : NULL, view->name, (const char *const *)sent->pdata, error);
-    if (answer && !json_is_array(json_object_get(answer, "rows"))) {
-        error_set(error, ERROR_FAILED, "the server's answer has no rows, so it is not phasor's");
-        return NULL;
-    }
-    return json_incref(answer);
-}
-
-static bool print(const json_t *answer, const struct format *format, GError **error)
-{
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GString) notes = g_string_new(NULL);
-
-    format->write(text, answer);
-    if (!console_write(stdout, text, error))
-        return false;
-    if (!format->has_notes)
-        format_append_notes(notes, json_object_get(json_object_get(answer, "quality"), "notes"));
-    fputs(notes->str, stderr);
-    return true;
-}
-
 /* The words are the view's name and its parameters. */
-static bool run(char **words, const char *db, const char *url, const char *format_name,
-                GError **error)
+static bool run(const struct source *source, char **words, const char *format_name, GError **error)
 {
-    const struct format *format = &formats[FORMAT_TABLE];
     g_autoptr(Request) request = NULL;
-    json_auto_t *answer = NULL;
     const struct view *view;
 
     if (!words[0])
         return error_set(error, ERROR_INVALID, "name a view; `phasor query --help` lists them");
-    if (db && url)
-        return error_set(error, ERROR_INVALID, "give --db or --url, not both");
     view = request_find_view(words[0], error);
     if (view)
-        request = request_parse(view, (const char *const *)words + 1, g_get_real_time() * NS_PER_US,
-                                error);
-    if (!request)
-        return false;
-    if (format_name || request->format)
-        format = format_name ? format_find(format_name, error) : request->format;
-    if (format)
-        answer = db ? ask_file(db, request, error) : ask_daemon(url, view, words + 1, error);
-    return answer && print(answer, format, error);
+        request = source_parse(view, words + 1, format_name, error);
+    return request && source_answer(source, request, words + 1, NULL, error);
 }
 
 int command_query(int argc, char **argv, GError **error)
 {
     g_autofree char *help = describe((const char *const *)argv);
-    g_autofree char *db = NULL;
-    g_autofree char *url = NULL;
+    g_auto(Source) source = { 0 };
     g_autofree char *format = NULL;
     const GOptionEntry entries[] = {
-        { "db", 0, 0, G_OPTION_ARG_FILENAME, &db, "Read this file", "FILE" },
-        { "url", 0, 0, G_OPTION_ARG_FILENAME, &url,
-          "Ask this daemon, with PHASOR_TOKEN; default PHASOR_URL, then this node's", "URL" },
+        SOURCE_OPTIONS(source),
         { "format", 0, 0, G_OPTION_ARG_FILENAME, &format, "table (default), json or csv", "NAME" },
         { 0 },
     };
@@ -137,7 +74,7 @@ int command_query(int argc, char **argv, GError **error)
     if (console_parse(entries, "VIEW [NAME=VALUE...]", "Shows a view of what was measured.", help,
                       &argc, &argv, error)) {
         argv[argc] = NULL;
-        run(argv + 1, db, url, format, error);
+        run(&source, argv + 1, format, error);
     }
     return console_exit_status(*error);
 }

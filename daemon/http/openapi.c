@@ -84,7 +84,7 @@ static void add_view(json_t *paths, const struct view *view)
         object_with(json_pack("{s:o, s:o, s:o}", "columns", array_of(of_type("string")), "rows",
                               array_of(object_with(row)), "quality", of_type("object"))));
     for (size_t i = 0; i < FORMATS; i++) {
-        if (i != FORMAT_JSON)
+        if (i != FORMAT_JSON && view_has_format(view, &formats[i]))
             json_object_set_new(content, formats[i].media_type,
                                 json_pack("{s:o}", "schema", of_type("string")));
     }

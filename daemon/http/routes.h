@@ -7,6 +7,8 @@
 #include "query/format.h"
 
 #define API_PREFIX "/api/v1/"
+/* Has the notes, as JSON, where the format has no room for them. */
+#define NOTES_HEADER "Phasor-Notes"
 #define QUERY_TIME_LIMIT_MS 10000
 
 /* What all requests share. */

@@ -9,6 +9,8 @@
 
 /* For the request line and the headers together. */
 #define REQUEST_MAX_BYTES (32 * 1024)
+/* Proxies refuse much longer headers. */
+#define NOTES_MAX_BYTES 3000
 #define INACTIVITY_LIMIT_S 30
 /* Connections that were shut down count for libmicrohttpd until their threads have ended. */
 #define CLOSING_CONNECTIONS 64
@@ -107,10 +109,20 @@ static size_t unescape(void *data, struct MHD_Connection *connection, char *text
     return size_bytes;
 }
 
+static char *notes_for_header(const json_t *quality)
+{
+    json_auto_t *notes = json_copy(json_object_get(quality, "notes"));
+
+    while (json_dumpb(notes, NULL, 0, JSON_ENSURE_ASCII) > NOTES_MAX_BYTES)
+        json_array_remove(notes, json_array_size(notes) - 1);
+    return json_dumps(notes, JSON_ENSURE_ASCII);
+}
+
 static mhd_result send_reply(struct MHD_Connection *connection, struct exchange *exchange)
 {
     const json_t *quality = json_object_get(exchange->body, "quality");
     bool is_truncated = json_is_true(json_object_get(quality, "truncated"));
+    g_autofree char *notes = exchange->format->has_notes ? NULL : notes_for_header(quality);
     g_autoptr(GString) text = g_string_new(NULL);
     struct MHD_Response *response;
     mhd_result result;
@@ -125,6 +137,8 @@ static mhd_result send_reply(struct MHD_Connection *connection, struct exchange 
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (is_truncated)
         MHD_add_response_header(response, "Phasor-Truncated", "true");
+    if (notes)
+        MHD_add_response_header(response, NOTES_HEADER, notes);
     if (exchange->status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "query/profile.h"
+
 /* A double holds any decimal of this many digits, so none of them is noise. */
 #define EXACT_DIGITS 15
 
@@ -16,7 +18,12 @@ static bool is_printable(gunichar character)
 
 void format_append_printable(GString *out, const char *text)
 {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    const char *rest = text;
+
+    while (g_ascii_isprint(*rest))
+        rest++;
+    g_string_append_len(out, text, rest - text);
+    g_autofree char *valid = g_utf8_make_valid(rest, -1);
 
     for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
         gunichar character = g_utf8_get_char(at);
@@ -214,10 +221,33 @@ static void write_table(GString *out, const json_t *answer)
     format_append_notes(out, json_object_get(json_object_get(answer, "quality"), "notes"));
 }
 
+static void write_bytes(GString *out, const json_t *answer)
+{
+    const json_t *profile = json_object_get(answer, "profile");
+
+    g_string_append_len(out, json_string_value(profile), json_string_length(profile));
+}
+
+static void write_lines(GString *out, const json_t *answer)
+{
+    const char *at = json_string_value(json_object_get(answer, "profile"));
+
+    while (at && *at) {
+        size_t size_bytes = strcspn(at, "\n");
+        g_autofree char *line = g_strndup(at, size_bytes);
+
+        format_append_printable(out, line);
+        g_string_append_c(out, '\n');
+        at += size_bytes + (at[size_bytes] == '\n');
+    }
+}
+
 const struct format formats[FORMATS] = {
     [FORMAT_JSON] = { "json", "application/json", true, write_json },
     [FORMAT_CSV] = { "csv", "text/csv; charset=utf-8", false, write_csv },
     [FORMAT_TABLE] = { "table", "text/plain; charset=utf-8", true, write_table },
+    [FORMAT_FOLDED] = { "folded", "text/plain; charset=utf-8", false, write_lines, folded_write },
+    [FORMAT_PPROF] = { "pprof", "application/gzip", false, write_bytes, pprof_write, true },
 };
 
 const struct format *format_find(const char *name, GError **error)

@@ -1,14 +1,18 @@
-/* Writes an answer as JSON, CSV or a table. The answer may have come from anywhere. */
+/* Writes an answer in one of the formats. The answer may have come from anywhere. */
 #pragma once
 
 #include <jansson.h>
 
 #include "model/error.h"
 
+struct profile;
+
 struct format {
     const char *name, *media_type;
     bool has_notes;
     void (*write)(GString *out, const json_t *answer);
+    /* For a format of other tools: makes the answer's "profile", in place of its rows. */
+    void (*write_profile)(GString *out, const struct profile *profile);
     bool has_places; /* it keeps stacks apart that differ only in addresses and lines */
 };
 
@@ -16,6 +20,8 @@ enum {
     FORMAT_JSON,
     FORMAT_CSV,
     FORMAT_TABLE,
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
     FORMATS
 };
 extern const struct format formats[FORMATS];

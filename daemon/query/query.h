@@ -22,8 +22,9 @@ struct caller {
     const int *cancelled;  /* ends the query once it is non-zero; may be NULL */
 };
 
-/* Gives { "columns": [...], "rows": [...], "quality": {...} }. It reads in one transaction, which
- * has ended when it returns. */
+/* Gives { "columns": [...], "rows": [...], "quality": {...} }. In a format for other tools,
+ * "profile" has its bytes, in place of the first two. It reads in one transaction, which has ended
+ * when it returns. */
 json_t *query_answer(sqlite3 *db, const struct request *request, const struct caller *caller,
                      GError **error);
 

@@ -5,6 +5,8 @@
 #include "model/units.h"
 #include "query/times.h"
 
+#define LIMIT_NOT_GIVEN UINT64_MAX
+
 /* Gives DIMENSIONS if the set has none of this name. */
 static enum dimension_id find_dimension(uint64_t set, const char *name)
 {
@@ -153,6 +155,8 @@ static bool parse_offset(struct request *request, const char *value, int64_t now
 static bool parse_format(struct request *request, const char *value, int64_t now_ns, GError **error)
 {
     request->format = format_find(value, error);
+    if (request->format && !view_has_format(request->view, request->format))
+        return error_set(error, ERROR_INVALID, "only the view stacks can be written as %s", value);
     return request->format != NULL;
 }
 
@@ -165,7 +169,7 @@ const struct parameter request_parameters[] = {
     { "limit", "the most rows to give; at most " G_STRINGIFY(REQUEST_MAX_ROWS), false,
       parse_limit },
     { "offset", "rows to skip", false, parse_offset },
-    { "format", "json, csv or table", false, parse_format },
+    { "format", "json, csv or table; for stacks also pprof or folded", false, parse_format },
     { 0 },
 };
 
@@ -249,7 +253,8 @@ static void add_implied_dimensions(struct request *request)
 
     if (request_groups_by(request, DIMENSION_PHASE) || request_groups_by(request, DIMENSION_PATH))
         group_by(request, DIMENSION_INFERRED);
-    if (request->by_count && !(request_by_set(request) & instead_of_stack))
+    if (request_is_for_profile(request) ||
+        (request->by_count && !(request_by_set(request) & instead_of_stack)))
         group_by(request, DIMENSION_STACK);
     if (request_groups_by(request, DIMENSION_STACK))
         group_by(request, DIMENSION_COMPLETE);
@@ -269,6 +274,9 @@ static bool parse_all(struct request *request, const char *const *parameters, in
             return false;
     }
     add_implied_dimensions(request);
+    /* A profile is of no use in pages. */
+    if (request->limit == LIMIT_NOT_GIVEN)
+        request->limit = request_is_for_profile(request) ? G_MAXINT32 : REQUEST_MAX_ROWS;
     for (char **key = request->sort; *key; key++) {
         enum dimension_id id = find_dimension(request->view->groups, *key + (**key == '-'));
 
@@ -290,7 +298,7 @@ struct request *request_parse(const struct view *view, const char *const *parame
 
     request->view = view;
     request->from_s = request->to_s = TIME_NOT_GIVEN;
-    request->limit = REQUEST_MAX_ROWS;
+    request->limit = LIMIT_NOT_GIVEN;
     request->sort = g_new0(char *, 1);
     return parse_all(request, parameters, now_ns, error) ? g_steal_pointer(&request) : NULL;
 }

@@ -37,6 +37,16 @@ static inline bool parameter_fits(const struct parameter *parameter, const struc
     return view->groups || !parameter->needs_groups;
 }
 
+static inline bool view_has_format(const struct view *view, const struct format *format)
+{
+    return view == &view_stacks || !format->write_profile;
+}
+
+static inline bool request_is_for_profile(const struct request *request)
+{
+    return request->format && request->format->write_profile;
+}
+
 const struct view *request_find_view(const char *name, GError **error);
 
 /* Takes a NULL-terminated list of NAME=VALUE. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "model/units.h"
-#include "query/places.h"
+#include "query/profile.h"
 #include "query/times.h"
 
 struct table {
@@ -163,6 +163,15 @@ static json_t *row_to_json(const struct table *table, size_t row)
     return object;
 }
 
+void table_check_size(struct reading *reading, size_t size_bytes)
+{
+    if (size_bytes > QUERY_MAX_STACKS_MB * (size_t)1000000)
+        reading_fail(reading, ERROR_INVALID,
+                     "the answer's stacks take more than %d MB; give limit=, or narrow the query "
+                     "with from=, to= or a filter",
+                     QUERY_MAX_STACKS_MB);
+}
+
 /* Stacks share their callers until they are written out. */
 static void check_size_of_stacks(struct reading *reading, size_t first_row, size_t end_row)
 {
@@ -175,11 +184,32 @@ static void check_size_of_stacks(struct reading *reading, size_t first_row, size
         if (value->is_set && column_at(table, i % width)->type == TYPE_STACK)
             size_bytes += value->stack->names_bytes;
     }
-    if (size_bytes > QUERY_MAX_STACKS_MB * (size_t)1000000)
-        reading_fail(reading, ERROR_INVALID,
-                     "the answer's stacks take more than %d MB; give limit=, or narrow the query "
-                     "with from=, to= or a filter",
-                     QUERY_MAX_STACKS_MB);
+    table_check_size(reading, size_bytes);
+}
+
+static void set_rows(const struct table *table, json_t *answer, size_t first, size_t end)
+{
+    json_t *names, *rows;
+
+    json_object_set_new(answer, "columns", names = json_array());
+    for (size_t i = 0; i < table->columns->len; i++)
+        json_array_append_new(names, json_string(column_at(table, i)->name));
+    json_object_set_new(answer, "rows", rows = json_array());
+    for (size_t row = first; row < end; row++)
+        json_array_append_new(rows, row_to_json(table, row));
+}
+
+static void set_profile(struct reading *reading, json_t *answer, size_t first, size_t end)
+{
+    const struct table *table = reading->table;
+    size_t width = table->columns->len;
+    struct profile profile = { reading, NULL, width, end - first };
+    g_autoptr(GString) bytes = g_string_new(NULL);
+
+    if (first < end)
+        profile.values = &g_array_index(table->values, struct value, first * width);
+    reading->request->format->write_profile(bytes, &profile);
+    json_object_set_new(answer, "profile", json_stringn_nocheck(bytes->str, bytes->len));
 }
 
 void table_finish(struct reading *reading, json_t *answer)
@@ -187,7 +217,6 @@ void table_finish(struct reading *reading, json_t *answer)
     const struct request *request = reading->request;
     struct table *table = reading->table;
     size_t width = table->columns->len, count, end;
-    json_t *names, *rows;
 
     choose_order(reading);
     if (reading->error)
@@ -200,15 +229,13 @@ void table_finish(struct reading *reading, json_t *answer)
     check_size_of_stacks(reading, request->offset, end);
     if (reading->error)
         return;
-    json_object_set_new(answer, "columns", names = json_array());
-    for (size_t i = 0; i < width; i++)
-        json_array_append_new(names, json_string(column_at(table, i)->name));
-    json_object_set_new(answer, "rows", rows = json_array());
-    for (size_t row = request->offset; row < end; row++)
-        json_array_append_new(rows, row_to_json(table, row));
     json_object_set_new(reading->quality, "total_rows", json_integer(count));
     json_object_set_new(reading->quality, "truncated", json_boolean(end < count));
     if (end < count)
         reading_note(reading, "cut after row %zu of %zu; offset=%zu gives the next ones", end,
                      count, end);
+    if (request_is_for_profile(request))
+        set_profile(reading, answer, MIN(request->offset, end), end);
+    else
+        set_rows(table, answer, request->offset, end);
 }

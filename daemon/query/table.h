@@ -50,5 +50,8 @@ void table_add_columns(struct table *table, const struct column *columns, size_t
 /* Gives the row's values, all null, which may be written until the next call. */
 struct value *table_add_row(struct table *table);
 
-/* Sets "columns" and "rows" in the answer, and quality.truncated. */
+/* Fails the reading if an answer's stacks may not take this much. */
+void table_check_size(struct reading *reading, size_t size_bytes);
+
+/* Sets "columns" and "rows", or "profile", in the answer, and quality.truncated. */
 void table_finish(struct reading *reading, json_t *answer);

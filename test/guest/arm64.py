@@ -45,7 +45,7 @@ def make_sysroot():
     """Holds the libraries that `etc/install-packages build` names, and outlives `make clean`."""
     script = HERE / "make-arm64-sysroot"
     to_build = (ROOT / "etc/install-packages").read_text().split("build)")[1].split(";;")[0]
-    packages = re.findall(r"lib\S+-dev", to_build)
+    packages = re.findall(r"z?lib\S+-dev", to_build)
     recipe = script.read_text() + Path("/etc/os-release").read_text() + " ".join(packages)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     sysroot = cache / "phasor" / f"arm64-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"

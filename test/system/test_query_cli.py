@@ -184,6 +184,8 @@ def test_server_that_is_not_phasor_is_an_error(other_server, body):
     other_server.body = body
     done = phasor("query", "jobs", "--url", other_server.url)
     assert done.returncode == 1 and "not phasor's" in done.stderr
+    done = phasor("export", "--format=folded", "--url", other_server.url)
+    assert (done.returncode, done.stdout) == (1, "") and "not phasor's" in done.stderr
 
 
 def names_in_help(*arguments):

@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <zlib.h>
+
 #include "query_store.h"
 
 #define ALICE 1000
@@ -126,6 +128,50 @@ static void test_each_node_has_its_own_tree(void **state)
                 "stack,samples;main > solve > solve > dot,10;secret > solve,6;main > solve,3;");
 }
 
+static void assert_folded(sqlite3 *db, const char *words, const char *expected)
+{
+    json_auto_t *answer = query_store_ask(db, ALICE, words);
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    formats[FORMAT_FOLDED].write(text, answer);
+    assert_string_equal(text->str, expected);
+}
+
+static void test_names_cannot_break_folded_stacks(void **state)
+{
+    g_autoptr(sqlite3) db = solver();
+
+    query_store_run(db, "UPDATE function SET name = '[u8; 4]' || char(10, 27) || ' 12' WHERE id = 3;"
+                        "UPDATE path SET name = 'a;b'");
+    assert_folded(db, "stacks format=folded by=phase,rank",
+                  "phase=a\\x3bb;rank=0;main;solve;solve;[u8\\x3b 4]\\x0a\\x1b\\x2012 7\n"
+                  "rank=1;[incomplete];[unknown];[m.so];m.so+0xff 4\n"
+                  "phase=a\\x3bb;rank=0;main;solve 3\n"
+                  "rank=1;main;solve;solve;[u8\\x3b 4]\\x0a\\x1b\\x2012 3\n");
+    assert_folded(db, "stacks format=folded by= offset=2", "main;solve 3\n");
+    assert_folded(db, "stacks format=folded offset=9", "");
+    assert_refused(db, 0, "usage format=folded", ERROR_INVALID, "only the view stacks");
+}
+
+static void test_pprof_has_only_the_callers_names(void **state)
+{
+    g_autoptr(sqlite3) db = solver();
+    json_auto_t *answer = query_store_ask(db, ALICE, "stacks format=pprof by=rank,phase,time");
+    const json_t *profile = json_object_get(answer, "profile");
+    char plain[4096];
+    z_stream gzip = { .next_in = (Bytef *)json_string_value(profile),
+                      .avail_in = json_string_length(profile),
+                      .next_out = (Bytef *)plain,
+                      .avail_out = sizeof plain };
+
+    inflateInit2(&gzip, MAX_WBITS + 16);
+    assert_int_equal(inflate(&gzip, Z_FINISH), Z_STREAM_END);
+    inflateEnd(&gzip);
+    assert_non_null(memmem(plain, gzip.total_out, "[incomplete]", 12));
+    assert_non_null(memmem(plain, gzip.total_out, "/include/a.c", 12));
+    assert_null(memmem(plain, gzip.total_out, "secret", 6));
+}
+
 static void test_damaged_stacks_give_an_error(void **state)
 {
     static const char *const damages[] = {
@@ -178,6 +224,8 @@ int main(void)
         cmocka_unit_test(test_energy_is_split_by_cpu_time),
         cmocka_unit_test(test_usage_by_line_is_self_time_of_every_event),
         cmocka_unit_test(test_each_node_has_its_own_tree),
+        cmocka_unit_test(test_names_cannot_break_folded_stacks),
+        cmocka_unit_test(test_pprof_has_only_the_callers_names),
         cmocka_unit_test(test_damaged_stacks_give_an_error),
         cmocka_unit_test(test_huge_stacks_are_refused),
     };
