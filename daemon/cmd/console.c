@@ -81,9 +81,13 @@ bool console_save(const char *path, const GString *text, GError **error)
 {
     g_autofree char *target = realpath(path, NULL);
     g_autoptr(GError) failure = NULL;
-    struct stat old;
+    struct stat old, ours;
 
     if (stat(path, &old) == 0) {
+        /* As with /dev/stdout, where the shell may have opened it for appending. */
+        if (fstat(fileno(stdout), &ours) == 0 && ours.st_dev == old.st_dev &&
+            ours.st_ino == old.st_ino)
+            return console_write(stdout, text, error);
         /* A device or a pipe must not be replaced. */
         if (!S_ISREG(old.st_mode) || !target)
             return write_in_place(path, text, error);

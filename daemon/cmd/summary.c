@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "cmd/console.h"
+#include "model/state.h"
 #include "query/query.h"
 #include "store/file.h"
 
 /* Leaves room for the numbers on a line of 100 columns. */
 #define NAME_MAX_WIDTH 52
 #define LEAST_SHOWN_S 0.0005
+#define LEAST_SHOWN_SHARE 0.005
 
 /* A table of the report. */
 static const struct section {
@@ -155,6 +157,31 @@ static bool append_section(GString *text, sqlite3 *db, const struct section *sec
     return true;
 }
 
+/* One line, and none for a program that only computes. */
+static bool append_states(GString *text, sqlite3 *db, double total_cpu_s, GError **error)
+{
+    json_auto_t *answer =
+        query_answer_as_owner(db, &view_usage, (const char *[]){ "by=state", NULL }, error);
+    const json_t *rows = json_object_get(answer, "rows");
+    g_autoptr(GString) line = g_string_new(NULL);
+    bool only_computes = true;
+
+    for (size_t i = 0; total_cpu_s > 0 && i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        const char *state = json_string_value(json_object_get(row, "state"));
+        double share = number_in(row, "cpu_s") / total_cpu_s;
+
+        if (!state || share < LEAST_SHOWN_SHARE)
+            continue;
+        g_string_append_printf(line, "%s%.1f%% ", line->len ? ", " : "  ", 100 * share);
+        format_append_printable(line, state);
+        only_computes &= strcmp(state, state_names[STATE_COMPUTE]) == 0;
+    }
+    if (!only_computes)
+        g_string_append_printf(text, "%s\n", line->str);
+    return answer != NULL;
+}
+
 static void append_ending(GString *text, const json_t *usage, const char *store_path)
 {
     json_t *notes = json_object_get(json_object_get(usage, "quality"), "notes");
@@ -190,6 +217,8 @@ bool summary_print(const char *store_path, FILE *out, GError **error)
     if (!jobs)
         return false;
     append_totals(text, usage, first_row(jobs));
+    if (!append_states(text, db, number_in(first_row(usage), "cpu_s"), error))
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
         if (!append_section(text, db, &sections[i], number_in(first_row(usage), "cpu_s"), error))
             return false;

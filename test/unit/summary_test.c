@@ -35,7 +35,7 @@ static void test_report_shows_what_was_measured(void **state)
         "INSERT INTO process VALUES (1, 1, 1, NULL, 5, 0, 'root', 0, 'lmp', 0, 0, 0, 0),"
         "(2, 1, 1, NULL, 6, 0, 'root', 0, 'lmp', 1, 0, 0, 0);"
         "INSERT INTO path VALUES (1, 0, 'solve' || char(27), 'user', NULL);"
-        "INSERT INTO series VALUES (1, 1, 5, 1, '', 0), (2, 2, 6, 0, '', 0);"
+        "INSERT INTO series VALUES (1, 1, 5, 1, 'mpi', 0), (2, 2, 6, 0, '', 0);"
         "INSERT INTO module VALUES (1, '/lib/pair.so', 'pair.so', '', 0);"
         "INSERT INTO function VALUES (1, 1, 0, 'force'); INSERT INTO event VALUES (1, "
         "'page-faults');"
@@ -49,7 +49,8 @@ static void test_report_shows_what_was_measured(void **state)
 
     assert_string_equal(
         text, "phasor: lmp: 2.000 s wall, 4.000 s CPU (2.00 CPUs), 30 samples, 1.000 s unsampled\n"
-              "  42 page-faults\n\n"
+              "  42 page-faults\n"
+              "  75.0% mpi\n\n"
               "  cpu_s  share   function     module\n"
               "  3.000   75.0%  force        pair.so\n"
               "  1.000   25.0%  (unsampled)  -\n\n"
@@ -59,6 +60,17 @@ static void test_report_shows_what_was_measured(void **state)
               "  3.000   75.0%  lmp     0\n"
               "  1.000   25.0%  lmp     1\n\n"
               "note: 2 records were lost on this node because a ring was full\n");
+}
+
+static void test_report_has_no_states_for_a_program_that_only_computes(void **state)
+{
+    g_autofree char *text = summarize(
+        "INSERT INTO process VALUES (1, 1, NULL, NULL, 5, 0, 'root', 0, 'lmp', 0, 0, 0, 0);"
+        "INSERT INTO series VALUES (1, 1, 5, 0, 'compute', 0), (2, 1, 5, 0, 'kernel', 0);"
+        "INSERT INTO usage VALUES (1, T0, 1, 0, 0, 999, 999000000, 0, 0),"
+        "(1, T0, 2, 0, 0, 1, 1000000, 0, 0)");
+
+    assert_string_equal(text, "phasor: 1.000 s CPU, 1000 samples\n\n");
 }
 
 static void test_report_on_nothing_has_no_tables(void **state)
@@ -72,6 +84,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_report_shows_what_was_measured),
+        cmocka_unit_test(test_report_has_no_states_for_a_program_that_only_computes),
         cmocka_unit_test(test_report_on_nothing_has_no_tables),
     };
 
