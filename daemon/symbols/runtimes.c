@@ -74,9 +74,9 @@ static const struct rule functions[] = {
     { { RUNTIME_SHMEM }, PATTERNS("oshmem_*", "mca_spml_*", "mca_scoll_*") },
 
     { { RUNTIME_OPENMP, CALL_WORKER, true }, PATTERNS("gomp_thread_start", "__kmp_launch_worker") },
-    { { RUNTIME_OPENMP, CALL_REGION, true },
-      PATTERNS("GOMP_parallel*", "GOMP_teams_reg", "gomp_team_end", "__kmpc_fork_*",
-               "__kmp_fork_call") },
+    { { RUNTIME_OPENMP, CALL_REGION, true }, PATTERNS("GOMP_parallel*", "GOMP_teams_reg") },
+    { { RUNTIME_OPENMP, CALL_FORK },
+      PATTERNS("gomp_team_end", "__kmpc_fork_*", "__kmp_fork_call") },
     { { RUNTIME_OPENMP, CALL_BODY, true }, PATTERNS("__kmp_invoke_microtask") },
     { { RUNTIME_OPENMP, CALL_TASK, true },
       PATTERNS("GOMP_task*", "gomp_barrier_handle_tasks", "__kmpc_omp_task*", "__kmpc_taskloop*",
@@ -151,8 +151,16 @@ static const struct role *find_call(enum runtime runtime, const char *symbol)
     return runtime == RUNTIME_OPENMP ? FIND(openmp_calls, symbol) : NULL;
 }
 
+/* Open MPI's own name for one, which is all that a build without weak symbols shows. */
+static bool is_fortran_binding(const char *symbol)
+{
+    return g_str_has_prefix(symbol, "ompi_") && g_str_has_suffix(symbol, "_f");
+}
+
 struct role runtimes_function_role(struct role file, const char *symbol)
 {
+    if (file.runtime == RUNTIME_MPI && is_fortran_binding(symbol))
+        return (struct role){ RUNTIME_MPI, CALL_NAMED, true, .symbol = symbol };
     const struct role *known = find_call(file.runtime, symbol) ?: FIND(functions, symbol);
 
     /* A PLT stub is not yet the function that it leads to. */
@@ -183,8 +191,10 @@ void runtimes_call_name(const char *symbol, char name[RUNTIMES_NAME_BYTES])
         plain[i] = g_ascii_tolower(symbol[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
         drop_suffix(plain, suffixes[i]);
-    /* Open MPI's ompi_mpi_init and oshmem_shmem_init, and the profiling interface's p. */
-    const char *start = *plain == 'o' ? strchr(plain, '_') + 1 : plain + (*plain == 'p');
+    /* The prefixes of Open MPI's own names, and of the profiling interface. */
+    bool is_doubled = g_str_has_prefix(plain, "ompi_mpi_") || g_str_has_prefix(plain, "oshmem_");
+    const char *start =
+        is_doubled ? strchr(plain, '_') + 1 : plain + (*plain == 'p' || *plain == 'o');
     const char *call = strchr(start, '_');
 
     if (*start != 'm' || !call || !call[1])

@@ -19,7 +19,8 @@ enum call {
     CALL_OTHER,
     CALL_NAMED,     /* gives its phase its own name */
     CALL_WORKER,    /* what an OpenMP worker starts in */
-    CALL_REGION,    /* starts or ends a parallel region */
+    CALL_FORK,      /* starts or ends a parallel region */
+    CALL_REGION,    /* does that, and calls its body too */
     CALL_BODY,      /* calls a region's body, and nothing else */
     CALL_TASK,      /* may run tasks */
     CALL_BARRIER,   /* in OpenMP, it may run tasks too */

@@ -131,12 +131,15 @@ struct tail_calls *tail_calls_load(int fd, const char *path, const struct image 
 
         at->has_name = symbol;
         at->call = symbol ? runtimes_function_role(role, symbol).call : CALL_OTHER;
+        /* Its body has returned by the time that it jumps. */
+        if (at->call == CALL_REGION)
+            at->call = CALL_FORK;
     }
     /* A region ends in a barrier, and a barrier may take a lock, but neither the other way round.
      */
     follow_jumps(calls, CALL_LOCK, text.data->d_buf, header.e_machine);
     follow_jumps(calls, CALL_BARRIER, text.data->d_buf, header.e_machine);
-    follow_jumps(calls, CALL_REGION, text.data->d_buf, header.e_machine);
+    follow_jumps(calls, CALL_FORK, text.data->d_buf, header.e_machine);
     return calls;
 }
 

@@ -9,9 +9,14 @@ static void enter_phase(struct walk *walk, const char *name, struct phase_table 
     walk->depth += !is_full;
 }
 
-static bool is_region(enum call call)
+static bool calls_body(enum call call)
 {
     return call == CALL_WORKER || call == CALL_REGION || call == CALL_BODY;
+}
+
+static bool is_region(enum call call)
+{
+    return call == CALL_FORK || calls_body(call);
 }
 
 static bool is_messaging(enum runtime runtime)
@@ -25,7 +30,7 @@ static void leave_runtime(struct walk *walk, bool is_to_program, struct phase_ta
     if (is_messaging(walk->runtime) && !walk->is_named) {
         enter_phase(walk, walk->runtime == RUNTIME_MPI ? "MPI" : "shmem", phases);
     } else if (walk->runtime == RUNTIME_OPENMP && walk->call != CALL_LOCK &&
-               !(is_to_program && is_region(walk->last_call))) {
+               !(is_to_program && calls_body(walk->last_call))) {
         /* All that a region does besides its body is to wait for the team. */
         bool waits = walk->is_at_barrier || is_region(walk->call);
 
@@ -61,7 +66,7 @@ static bool is_called_back(const struct walk *walk, struct role role)
         return false;
     return walk->last_call == CALL_BODY || is_messaging(role.runtime) ||
            role.runtime == RUNTIME_CUDA ||
-           (is_region(walk->last_call) && role.runtime == RUNTIME_SYSTEM);
+           (calls_body(walk->last_call) && role.runtime == RUNTIME_SYSTEM);
 }
 
 /* Returns the role, made more exact by coming first. */
