@@ -3,11 +3,12 @@ program ranks
   use BINDING
   implicit none
   integer :: rank, round, rounds, failure
-  real(8) :: computed_s = 0, all_s
+  real(8) :: elsewhere_s, all_s
   character(16) :: argument
 
   call get_command_argument(1, argument)
   read (argument, *) rounds
+  call cpu_time(elsewhere_s)
   call MPI_Init(failure)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, failure)
   do round = 1, rounds
@@ -16,7 +17,7 @@ program ranks
   end do
   call MPI_Finalize(failure)
   call cpu_time(all_s)
-  print '(i0, 2f12.6)', rank, computed_s, all_s
+  print '(i0, 2f12.6)', rank, all_s - elsewhere_s, all_s
 
 contains
 
@@ -34,6 +35,6 @@ contains
       call cpu_time(now_s)
       if (now_s - start_s >= wanted_s) exit
     end do
-    computed_s = computed_s + (now_s - start_s)
+    elsewhere_s = elsewhere_s + (now_s - start_s)
   end subroutine
 end program

@@ -1,22 +1,24 @@
 /* Two ranks, of MPI or with -DSHMEM of OpenSHMEM, that compute 30 ms and 10 ms between barriers.
  * Given a second argument, they compute inside their own reduction instead. Each prints its rank,
- * the CPU time that it computed for, and all its CPU time. Usage: ranks ROUNDS [reduce] */
+ * the CPU time that it did not compute for since main began, and all its CPU time. Usage: ranks
+ * ROUNDS [reduce] */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "spin.h"
 
-static int64_t computed_ns;
+static int64_t elsewhere_ns;
 
-static __attribute__((noinline)) void compute(int64_t cpu_ms)
+__attribute__((noinline)) void compute(int64_t cpu_ms)
 {
-    computed_ns += spin_cpu_ns(cpu_ms * 1000000);
+    elsewhere_ns += spin_cpu_ns(cpu_ms * 1000000);
 }
 
 static void report(int rank)
 {
-    printf("%d %f %f\n", rank, computed_ns / 1e9, now_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9);
-    fflush(stdout);
+    int64_t all_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+    printf("%d %f %f\n", rank, (all_ns - elsewhere_ns) / 1e9, all_ns / 1e9);
 }
 
 #ifdef SHMEM
@@ -24,13 +26,16 @@ static void report(int rank)
 
 int main(int argc, char **argv)
 {
+    elsewhere_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
     shmem_init();
+    int rank = shmem_my_pe();
+
     for (long round = strtol(argv[1], NULL, 10); round > 0; round--) {
-        compute(shmem_my_pe() ? 10 : 30);
+        compute(rank ? 10 : 30);
         shmem_barrier_all();
     }
-    report(shmem_my_pe());
     shmem_finalize();
+    report(rank);
     return 0;
 }
 #else
@@ -48,6 +53,7 @@ int main(int argc, char **argv)
     int rank, sum;
     MPI_Op combine;
 
+    elsewhere_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Op_create(mpi_combine, 1, &combine);

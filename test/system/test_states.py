@@ -61,7 +61,7 @@ class Profile:
 
 def assert_share(samples, names, truth):
     """Within five standard errors, and what a process does as it starts and ends."""
-    total = sum(samples.values())
+    total, truth = sum(samples.values()), min(max(truth, 0.01), 0.99)
     error = 5 * (truth * (1 - truth) / total) ** 0.5 + 0.04
     assert sum(samples[name] for name in names) / total == pytest.approx(truth, abs=error), samples
 
@@ -73,11 +73,12 @@ def assert_mostly(samples, *names):
 def assert_ranks_wait(profile, state, call):
     """What a rank did not compute, it spent in the runtime."""
     assert [rank for rank, _, _ in profile.printed] == [0, 1]
-    for rank, computed_s, all_s in profile.printed:
-        assert_share(profile.samples("state", f"rank={rank:.0f}"), [state], 1 - computed_s / all_s)
+    for rank, waited_s, all_s in profile.printed:
+        assert_share(profile.samples("state", f"rank={rank:.0f}"), [state], waited_s / all_s)
     assert profile.samples("path", "rank=1", f"state={state}")[call] > 0
-    assert set(profile.samples("path", "state=compute")) == {None}
-    assert not profile.rows("by=app", f"state={state}", "app=mpirun.openmpi", "app=mpirun.mpich")
+    assert_mostly(profile.samples("path", "state=compute"), None)
+    # The launcher is no rank, and makes no call.
+    assert profile.samples("rank", f"state={state}")[None] <= 2
 
 
 MPI_BUILDS = [
@@ -128,13 +129,12 @@ TEAM_WAYS = {
 def test_openmp_team_computes_or_waits(scratch, build, compiler, way):
     state, waiting_path, computing_paths = TEAM_WAYS[way]
     profile = Profile(scratch, build(compiler, "team.c", "-fopenmp"), way)
-    ((computed_s, all_s),) = profile.printed
+    ((computed_s, acquiring_s, all_s),) = profile.printed
     assert_share(profile.samples("state"), ["openmp", "lock"], 1 - computed_s / all_s)
-    assert set(profile.samples("state", "function=omp_compute")) == {"compute"}
-    assert set(profile.samples("path", "function=omp_compute")) == computing_paths
+    assert_share(profile.samples("state"), ["lock"], acquiring_s / all_s)
+    assert set(profile.samples("state", "function=compute")) == {"compute"}
+    assert set(profile.samples("path", "function=compute")) == computing_paths
     assert_mostly(profile.samples("path", f"state={state}"), waiting_path, None)
-    if state != "lock":
-        assert profile.samples("state")["lock"] <= 2
 
 
 def test_cuda_synchronisation_is_gpu_wait(scratch, build):

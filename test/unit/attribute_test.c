@@ -131,6 +131,28 @@ static void test_brief_processes_count_as_their_pool(void **state)
     assert_int_equal(g_array_index(window->losses, struct loss_row, 0).process, 3);
 }
 
+static void test_unplaced_ancestors_are_dealt_by_their_own_totals(void **state)
+{
+    struct bench *bench = *state;
+    struct phase_path *solve = phase_path_new(NULL, "solve", PHASE_USER);
+    int in_solve = 0;
+
+    add_self_time(bench, solve, NS_PER_S / 4);
+    add_samples(bench, bench->subjects, 100, false);
+    EACH (struct sample, sample, bench->batch.samples) {
+        struct ancestor starter = { .tid = sample->tid++, .is_unplaced = true, .is_last = true };
+
+        sample->ancestors = g_array_append_val(bench->batch.window->ancestors, starter)->len;
+    }
+    struct window *window = close_window(bench);
+
+    EACH (struct ancestor, ancestor, window->ancestors)
+        in_solve += ancestor->path == solve;
+    assert_near(in_solve, 25, 2);
+    assert_int_equal(sum_of(window, solve).samples, 0);
+    phase_path_unref(solve);
+}
+
 static void test_kernel_time_is_not_spread_over_user_samples(void **state)
 {
     struct bench *bench = *state;
@@ -232,6 +254,7 @@ int main(void)
         TEST(test_kernel_time_is_not_spread_over_user_samples),
         TEST(test_unplaced_samples_follow_self_time_and_count_as_a_loss),
         TEST(test_one_unplaced_sample_a_window_follows_self_time_too),
+        TEST(test_unplaced_ancestors_are_dealt_by_their_own_totals),
         TEST(test_energy_adds_up_and_only_domains_in_total_are_charged),
         cmocka_unit_test(test_idle_power_is_unknown_until_the_load_has_varied),
     };
