@@ -21,6 +21,11 @@ $(BUILD)/unit/%: $(BUILD)/sanitized/test/%.o $(BUILD)/sanitized/libhelpers.a \
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) $^ $(DAEMON_LIBS) -lcmocka -o $@
 
+# A test program that is made of phasor's own parts.
+$(BUILD)/programs/%: test/programs/%.c $(BUILD)/obj/libdaemon.a
+	@mkdir -p $(@D)
+	$(CC) $(DAEMON_FLAGS) $(CFLAGS) $(LDFLAGS) $^ $(DAEMON_LIBS) -o $@
+
 C_FILES := $(shell find agent daemon test -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES := $(shell grep -rlE --exclude='*.py' --exclude='*.pyc' \
 	'^\#!/(usr/)?bin/(env )?(ba)?sh' .ci etc schema test)
@@ -34,7 +39,7 @@ $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(GENERATED)
 	@touch $@
 
 .PHONY: unit-tests lint format test demo bench
-unit-tests: $(UNIT_TESTS)
+unit-tests: $(UNIT_TESTS) $(BUILD)/programs/against_libdw
 
 lint: $(TIDY_STAMPS)
 	clang-format --dry-run -Werror $(C_FILES)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import agent_rows
+import collector_rows
 import daemon_rows
 import store_rows
 from harness import Daemon
@@ -20,6 +21,9 @@ def agent_with_daemon(folder):
 GROUPS = {
     "agent": agent_with_daemon,
     "slowdown": daemon_rows.slowdown_rows,
+    "collector": collector_rows.cost_rows,
+    "bytes": collector_rows.size_rows,
+    "start": collector_rows.start_rows,
     "idle": daemon_rows.idle_rows,
     "store": store_rows.rows,
 }

@@ -3,14 +3,22 @@
 import statistics
 import subprocess
 import time
+from pathlib import Path
 
 from harness import Daemon
-from workloads import compiled, gromacs, lammps
+from workloads import gromacs, lammps
 
 ROUNDS = 15
 IDLE_ROUNDS, IDLE_ROUND_S = 5, 10
 # For its look at the processes that are already there.
 SETTLE_S = 2
+
+
+def compiled(name, folder, *flags):
+    program = folder / name
+    source = Path(__file__).resolve().parent / f"{name}.c"
+    subprocess.run(["cc", "-O3", "-D_GNU_SOURCE", "-pthread", *flags, source, "-o", program], check=True)
+    return program
 
 
 def slowdown_rows(folder):

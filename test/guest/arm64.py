@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import shapes
 from tree import BUILD, ROOT
 
 HERE = Path(__file__).parent
@@ -55,7 +56,7 @@ def make_sysroot():
 
 
 def cross_build(sysroot):
-    """Returns the programs: phasor's own, and the loop that they measure."""
+    """Returns the programs: phasor's own, and those that they measure."""
     compiler = [f"{CROSS}gcc", f"--sysroot={sysroot}"]
     search = ":".join(f"{sysroot}/{d}/pkgconfig" for d in (*LIBRARY_DIRS, "usr/share"))
     output_of(
@@ -77,6 +78,7 @@ def cross_build(sysroot):
         *compiler, "-O2", f"-I{ROOT}/agent", HERE / "arm64_loop.c",
         f"-L{CROSS_BUILD}/lib", "-lphasor", "-o", loop,
     )  # fmt: skip
+    shapes.build(loop.parent, compiler)
     return sorted(loop.parent.iterdir())
 
 

@@ -1,4 +1,4 @@
-"""Hardware counters, through the kernel's real driver for an emulated arm64 PMU."""
+"""Arm64: stacks, and hardware counters through the kernel's real driver for an emulated PMU."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import shutil
 
 import arm64
 import pytest
+import shapes
 
 # What arm64_loop.c executes.
 INSTRUCTIONS = {"short": 400e6, "long": 1200e6}
@@ -20,6 +21,10 @@ SOURCES = {"run": "--db root.phasor", "user_run": "--db user.phasor", "daemon": 
 
 STEPS = {
     "run": "phasor run -o root.phasor -- arm64_loop",
+    "shapes": """
+        phasor run --rate 1999 -o shapes.phasor -- shapes 20 /bin/first_plugin.so /bin/second_plugin.so
+        phasor query stacks --db shapes.phasor --format json
+    """,
     "doctor": "phasor doctor --events r08,INST_RETIRED:u",
     "refused": """
         sysctl -q kernel.perf_event_paranoid=3
@@ -88,6 +93,13 @@ def test_counter_samples_pair_function_and_phase(guest, source):
     for column in ("cpu_s", "cycles", "instructions"):
         in_long = sum(row[column] for row in rows if row["phase"] == "long")
         assert in_long / sum(row[column] for row in rows) == pytest.approx(0.75, abs=0.2)
+
+
+def test_hard_shapes_are_unwound(guest):
+    assert guest["shapes"].returncode == 0, guest["shapes"].stderr
+    rows = json.loads(guest["shapes"].stdout)["rows"]
+    shapes.assert_right(rows, 15)
+    shapes.assert_few_are_cut(rows)
 
 
 def test_doctor_finds_the_counters_and_the_daemon(guest):

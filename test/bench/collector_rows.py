@@ -1,0 +1,96 @@
+"""What `phasor run` costs beside perf, for the same samples with whole stacks."""
+
+import contextlib
+import os
+import re
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from harness import MPI_ENVIRONMENT, PHASOR, query_file
+from workloads import lammps
+
+ROUNDS = 5
+START_ROUNDS = 21
+RATE = "999"
+RECORD = ["perf", "record", "--no-bpf-event", "--no-buildid-cache"]
+SAMPLE = ["-e", "cpu-clock", "-F", RATE, "--call-graph", "dwarf"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def own_cost(*command):
+    """The CPU time and the peak memory of a command's process, without its children's."""
+    with subprocess.Popen(command, env={**os.environ, **MPI_ENVIRONMENT}, **QUIET) as process:
+        peak_bytes = 0
+        while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            with contextlib.suppress(TypeError):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak_bytes = 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+            time.sleep(0.01)
+        cpu_s = time.clock_gettime(~process.pid << 3 | 2)
+    assert process.returncode == 0, command
+    return cpu_s, peak_bytes
+
+
+@contextlib.contextmanager
+def output_in(folder):
+    path = folder / "output"
+    yield path
+    path.unlink()
+
+
+def with_phasor(folder, seconds):
+    with output_in(folder) as db:
+        workload = lammps(folder, 10**8, seconds)
+        cpu_s, peak_bytes = own_cost(PHASOR, "run", "--rate", RATE, "-o", db, *workload)
+        samples = query_file(db, "stacks", "by=complete")["quality"]["samples"]
+        return cpu_s / samples, peak_bytes, db.stat().st_size / samples
+
+
+def with_perf(folder, seconds, *options):
+    """Without inlined functions, for which perf takes several times as long again."""
+    with output_in(folder) as data:
+        record = own_cost(*RECORD, *SAMPLE, *options, "-o", data, *lammps(folder, 10**8, seconds))
+        report = own_cost("perf", "report", "--stdio", "--no-inline", "-i", data)
+        counts = subprocess.check_output(["perf", "report", "--stats", "-i", data], text=True)
+        samples = int(re.search(r"SAMPLE events:\s*(\d+)", counts)[1])
+        cpu_s, peak_bytes = record[0] + report[0], max(record[1], report[1])
+        return cpu_s / samples, peak_bytes, data.stat().st_size / samples
+
+
+def row(what, unit, scale, ours, theirs, least):
+    value, baseline = scale * statistics.median(ours), scale * statistics.median(theirs)
+    return {
+        "what": what,
+        "value": value,
+        "unit": unit,
+        "baseline": baseline,
+        "ratio": baseline / value,
+        "target": f">= {least}x less",
+        "met": baseline / value >= least,
+    }
+
+
+def cost_rows(folder):
+    ours, theirs = zip(*((with_phasor(folder, 15), with_perf(folder, 15)) for _ in range(ROUNDS)))
+    (our_cpu, our_peak, _), (their_cpu, their_peak, _) = zip(*ours), zip(*theirs)
+    yield row("collector CPU per sample, 15 s of LAMMPS", "us", 1e6, our_cpu, their_cpu, 8)
+    yield row("collector's peak memory", "MB", 1e-6, our_peak, their_peak, 3)
+
+
+def size_rows(folder):
+    """One round, since sizes do not depend on the machine's noise."""
+    ours, theirs = with_phasor(folder, 60)[2], with_perf(folder, 60, "-z")[2]
+    yield row("bytes on disk per sample, 60 s of LAMMPS", "B", 1, [ours], [theirs], 20)
+
+
+def start_rows(folder):
+    def elapsed_s(*command):
+        with output_in(folder) as output:
+            start = time.perf_counter()
+            subprocess.run([*command, "-o", output, "--", "true"], check=True, **QUIET)
+            return time.perf_counter() - start
+
+    rounds = [(elapsed_s(PHASOR, "run"), elapsed_s(*RECORD[:3])) for _ in range(START_ROUNDS)]
+    yield row("phasor run -- true, start to exit", "ms", 1e3, *zip(*rounds), 2)
