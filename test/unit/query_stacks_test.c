@@ -141,8 +141,9 @@ static void test_names_cannot_break_folded_stacks(void **state)
 {
     g_autoptr(sqlite3) db = solver();
 
-    query_store_run(db, "UPDATE function SET name = '[u8; 4]' || char(10, 27) || ' 12' WHERE id = 3;"
-                        "UPDATE path SET name = 'a;b'");
+    query_store_run(db,
+                    "UPDATE function SET name = '[u8; 4]' || char(10, 27) || ' 12' WHERE id = 3;"
+                    "UPDATE path SET name = 'a;b'");
     assert_folded(db, "stacks format=folded by=phase,rank",
                   "phase=a\\x3bb;rank=0;main;solve;solve;[u8\\x3b 4]\\x0a\\x1b\\x2012 7\n"
                   "rank=1;[incomplete];[unknown];[m.so];m.so+0xff 4\n"
