@@ -1,6 +1,7 @@
 #include "collect/agent_intake.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -133,6 +134,9 @@ void agent_intake_take(struct agent_intake *intake, uint64_t now_ns, GArray *hel
             g_array_remove_index_fast(intake->waiting, i);
         }
     }
+    /* Even to say that nobody is there, accept() makes a socket and frees it again. */
+    if (poll(&(struct pollfd){ intake->listen_fd, POLLIN }, 1, 0) <= 0)
+        return;
     for (int i = 0; i < ACCEPTS_PER_PASS; i++) {
         struct connection connection = { -1, now_ns };
 

@@ -2,12 +2,12 @@
 
 #include <sys/epoll.h>
 
+#include "collect/arrivals.h"
 #include "collect/census.h"
 #include "collect/clocks.h"
 #include "collect/meters.h"
 #include "collect/sampler.h"
 #include "collect/watch.h"
-#include "model/each.h"
 
 /* How long to sleep between passes over the rings. A process must be probed while it lives, and
  * an agent's ring be searched before it is overwritten. */
@@ -17,20 +17,12 @@
 #define BUSY_FOR_NS (50 * NS_PER_MS)
 /* A record gets its time just before it is written, so the newest may not be there yet. */
 #define SETTLE_NS (100 * NS_PER_US)
-#define PROBE_THREADS_MAX 4
 
 enum waker {
     WAKER_RING = SAMPLER_WAKES_FULL,
     WAKER_DOORBELL = SAMPLER_WAKES_DOORBELL,
     WAKER_AGENT,
     WAKER_CALLER
-};
-
-/* A probe or a hello, which waits until the records before it have been taken. */
-struct arrival {
-    uint64_t time_ns;
-    struct probe *probe;
-    struct agent_hello hello;
 };
 
 struct collector {
@@ -40,11 +32,7 @@ struct collector {
     GArray *sources;
     struct sampler *sampler;
     struct meters *meters;
-    struct agent_clock *agent_clock;
-    struct agent_intake *intake;
-    struct errands *probers;
-    GAsyncQueue *probed;
-    GArray *hellos, *arrivals; /* the latest arrival first */
+    struct arrivals *arrivals;
     struct tasks tasks;
     struct batch batch;
     uint64_t drained_ns, window_ns, reach_ns;
@@ -57,73 +45,11 @@ static bool is_tree(const struct collector *collector)
     return collector->setup.tree_pid >= 0;
 }
 
-static void run_probe(struct opener *opener, void *probe, void *probed)
-{
-    probe_run(probe, opener);
-    g_async_queue_push(probed, probe);
-}
-
-static int later_first(const void *a, const void *b)
-{
-    uint64_t x = ((const struct arrival *)a)->time_ns, y = ((const struct arrival *)b)->time_ns;
-
-    return (x < y) - (x > y);
-}
-
-static void gather_arrivals(struct collector *collector, uint64_t now_ns)
-{
-    struct probe *probe;
-
-    while ((probe = g_async_queue_try_pop(collector->probed)))
-        g_array_append_val(collector->arrivals, ((struct arrival){ probe->ended_ns, probe }));
-    agent_intake_take(collector->intake, now_ns, collector->hellos);
-    now_ns = clock_raw_ns();
-    EACH (struct agent_hello, hello, collector->hellos) {
-        uint64_t made_ns = hello->reader ? agent_reader_created_ns(hello->reader) : now_ns;
-        struct arrival arrival = { CLAMP(made_ns, collector->drained_ns, now_ns), NULL, *hello };
-
-        g_array_append_val(collector->arrivals, arrival);
-    }
-    g_array_set_size(collector->hellos, 0);
-    g_array_sort(collector->arrivals, later_first);
-}
-
-static void take_arrival(struct collector *collector, const struct arrival *arrival)
-{
-    struct probe *probe = arrival->probe;
-
-    if (probe) {
-        tasks_take_probe(&collector->tasks, probe,
-                         probe->agent_fd < 0
-                             ? NULL
-                             : agent_reader_new(probe->agent_fd, collector->agent_clock, NULL));
-        probe_free(probe);
-    } else if (!is_tree(collector) || tasks_find(&collector->tasks, arrival->hello.pid)) {
-        tasks_take_hello(&collector->tasks, &arrival->hello, arrival->time_ns);
-    } else if (arrival->hello.reader) {
-        agent_reader_free(arrival->hello.reader);
-    }
-}
-
-static void take_arrivals(struct collector *collector, uint64_t until_ns)
-{
-    GArray *arrivals = collector->arrivals;
-
-    while (arrivals->len) {
-        const struct arrival *next = &g_array_index(arrivals, struct arrival, arrivals->len - 1);
-
-        if (next->time_ns > until_ns)
-            return;
-        take_arrival(collector, next);
-        g_array_set_size(arrivals, arrivals->len - 1);
-    }
-}
-
 static void take_sample(void *data, const struct record *record, struct sample *sample)
 {
     struct collector *collector = data;
 
-    take_arrivals(collector, record->time_ns);
+    arrivals_give(collector->arrivals, &collector->tasks, record->time_ns);
     tasks_take_sample(&collector->tasks, record, sample);
 }
 
@@ -132,7 +58,7 @@ static void take_record(void *data, const struct record *record)
     struct collector *collector = data;
     struct tasks *tasks = &collector->tasks;
 
-    take_arrivals(collector, record->time_ns);
+    arrivals_give(collector->arrivals, &collector->tasks, record->time_ns);
     tasks_take_record(tasks, record);
     /* The command itself is never too brief to list. */
     if (record->kind == RECORD_EXEC && (int32_t)record->pid == collector->setup.tree_pid)
@@ -154,12 +80,11 @@ static void drain(struct collector *collector, uint64_t until_ns)
     const struct sampled_event *clock = (void *)sampler_events(collector->sampler)->data;
 
     read_time(collector);
-    agent_clock_update(collector->agent_clock);
-    gather_arrivals(collector, until_ns);
+    arrivals_gather(collector->arrivals, collector->drained_ns, until_ns);
     collector->tasks.recent_ns = until_ns - clock->period.events;
     sampler_drain(collector->sampler, until_ns,
                   &(struct sampler_sink){ take_sample, take_record, collector });
-    take_arrivals(collector, until_ns);
+    arrivals_give(collector->arrivals, &collector->tasks, until_ns);
     collector->drained_ns = until_ns;
 }
 
@@ -204,7 +129,7 @@ static void pass(struct collector *collector)
     collector->reach_ns = MIN(collector->reach_ns, reach_ns);
     watch_cpu_clocks(&collector->tasks, collector->tick_ns, collector->drained_ns,
                      closes ? collector->window_ns : UINT64_MAX);
-    watch_probe(&collector->tasks, collector->probers, collector->drained_ns);
+    watch_probe(&collector->tasks, arrivals_probers(collector->arrivals), collector->drained_ns);
     if (closes) {
         fill_batch(collector, false);
         hand_over_batch(collector);
@@ -224,8 +149,8 @@ static uint64_t choose_pause_ns(struct collector *collector)
 {
     const struct tasks *tasks = &collector->tasks;
 
-    if (agents_count(tasks->agents) || collector->arrivals->len || collector->is_hurried ||
-        collector->drained_ns < tasks->busy_ns + BUSY_FOR_NS)
+    if (agents_count(tasks->agents) || arrivals_are_waiting(collector->arrivals) ||
+        collector->is_hurried || collector->drained_ns < tasks->busy_ns + BUSY_FOR_NS)
         return CLAMP(collector->reach_ns / 4, PAUSE_LEAST_NS, PAUSE_BUSY_NS);
     uint64_t pause_ns = watch_pause_ns(tasks, collector->drained_ns);
 
@@ -335,13 +260,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
     collector->setup = *setup;
     collector->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     collector->tick_ns = watch_tick_ns();
-    collector->agent_clock = agent_clock_new();
-    collector->intake = agent_intake_new(setup->agent_fd, collector->agent_clock);
-    collector->probed = g_async_queue_new();
-    collector->probers =
-        errands_new(setup->opener, PROBE_THREADS_MAX, run_probe, collector->probed);
-    collector->hellos = g_array_new(FALSE, FALSE, sizeof(struct agent_hello));
-    collector->arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
+    collector->arrivals = arrivals_new(setup->opener, setup->agent_fd, is_tree(collector));
     collector->reach_ns = NS_PER_S;
     batch_init(&collector->batch);
     tasks_init(tasks, roster, agents_new(roster, &collector->batch, resumption->cursors),
@@ -373,7 +292,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
     collector->agents_wake = true;
     /* So that agents from before a restart are read again at once. */
     if (!is_tree(collector))
-        watch_probe(tasks, collector->probers, collector->drained_ns);
+        watch_probe(tasks, arrivals_probers(collector->arrivals), collector->drained_ns);
     return collector;
 }
 

@@ -50,4 +50,4 @@ void sampled_write_energy(struct value values[2], const struct cpu_time *time, u
 /* Sets samples and unsampled_s in `quality`, with the notes on CPU time and energy. For `given`
  * and `missing` see coverage.h. */
 void sampled_report(struct reading *reading, const struct cpu_time *total, uint64_t given,
-                  uint64_t missing);
+                    uint64_t missing);

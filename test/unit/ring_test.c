@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "collect/ring.h"
+#include "model/registers.h"
 
 #define RING_BYTES 512
 #define RINGS 7
@@ -156,6 +157,45 @@ static void test_guests_sample_has_no_address_and_a_short_one_no_period(void **s
     assert_holds(&ring, "kernel 12 every 0;at 0 every 9;");
 }
 
+static void check_capture(void *owner, const struct record *record, void *seen)
+{
+    const struct capture *capture = record->sample.capture;
+
+    assert_int_equal(capture->kernel_returns.count, 2);
+    assert_int_equal(capture->kernel_returns.at[1], 13);
+    assert_int_equal(capture->has_user_part, record->time_ns % 2);
+    assert_int_equal(capture->linked_returns.count, capture->has_user_part);
+    assert_int_equal(capture->stack.count, capture->has_user_part ? 2 : 0);
+    if (capture->has_user_part) {
+        assert_int_equal(capture->linked_returns.at[0], 22);
+        assert_int_equal(capture->registers.at[0], 31);
+        assert_int_equal(capture->stack.at[1], 42);
+    }
+    ++*(int *)seen;
+}
+
+static void test_capture_has_its_parts_wherever_the_ring_ends(void **state)
+{
+    struct memory memory;
+    struct ring ring = ring_in(&memory), *rings = &ring;
+    struct {
+        uint64_t start[13], registers[REGISTERS], stack[5];
+    } user = { { 77, 11, 1, 1, 7, PERF_CONTEXT_KERNEL, 11, 12, 13, PERF_CONTEXT_USER, 21, 22,
+                 PERF_SAMPLE_REGS_ABI_64 },
+               { 31 },
+               { 24, 41, 42, 43, 16 } };
+    int seen = 0;
+
+    for (int i = 0; i < RING_BYTES; i++) {
+        put(&memory, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, 0, &user, sizeof user);
+        ring_merge(&rings, 1, UINT64_MAX, check_capture, &seen);
+        put(&memory, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, 0,
+            BODY(77, 11, 1, 2, 4, PERF_CONTEXT_KERNEL, 11, 12, 13, PERF_SAMPLE_REGS_ABI_NONE, 0));
+        ring_merge(&rings, 1, UINT64_MAX, check_capture, &seen);
+    }
+    assert_int_equal(seen, 2 * RING_BYTES);
+}
+
 static void test_losses_are_counted_and_unknown_records_skipped(void **state)
 {
     struct memory memory;
@@ -173,6 +213,7 @@ int main(void)
         cmocka_unit_test(test_records_come_whole_in_time_order_and_only_when_due),
         cmocka_unit_test(test_mapping_has_its_path_without_the_kernels_marks),
         cmocka_unit_test(test_guests_sample_has_no_address_and_a_short_one_no_period),
+        cmocka_unit_test(test_capture_has_its_parts_wherever_the_ring_ends),
         cmocka_unit_test(test_losses_are_counted_and_unknown_records_skipped),
     };
 
