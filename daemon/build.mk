@@ -1,7 +1,7 @@
 # Builds phasord and phasor: two mains over one archive of everything else in daemon/.
 
 DAEMON_PACKAGES := glib-2.0 jansson sqlite3 libmicrohttpd libcurl libelf libdw libcap libseccomp \
-	libsystemd liblzma libprotobuf-c zlib
+	libsystemd liblzma libdeflate libzstd libprotobuf-c zlib
 # The GLib macros refuse any function that Enterprise Linux 8 lacks.
 DAEMON_FLAGS := $(BASE_FLAGS) -Idaemon -Iagent -I$(BUILD)/include \
 	-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_56 \

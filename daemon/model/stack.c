@@ -1,5 +1,15 @@
 #include "model/stack.h"
 
+struct location *location_new(struct location facts)
+{
+    static gsize last_serial;
+    struct location *location = g_new(struct location, 1);
+
+    *location = facts;
+    location->serial = g_atomic_pointer_add(&last_serial, 1) + 1;
+    return location;
+}
+
 struct stack *stack_new(const struct frame *frames, unsigned depth, bool is_complete)
 {
     static gsize last_serial;

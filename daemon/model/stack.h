@@ -19,6 +19,9 @@ struct location {
     const struct location *inlined_in; /* the call that the compiler replaced, or NULL */
 };
 
+/* A copy with a serial of its own, for g_free(). */
+struct location *location_new(struct location facts);
+
 struct frame {
     struct mapping *mapping; /* a reference, or NULL if it is not known */
     uint64_t address;        /* in a caller, an address within its call instruction */

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <stdio.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Any negative value means none, so it may hold a negative errno. */
@@ -31,6 +33,21 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Descriptor, descriptor_clear)
 static inline int or_errno(long result)
 {
     return result < 0 ? -errno : (int)result;
+}
+
+/* Opening a device or a pipe has effects, so the type is checked on an O_PATH descriptor. */
+static inline int descriptor_reopen_regular(int path_fd, int access_mode)
+{
+    struct stat status;
+    char path[32];
+
+    if (fstat(path_fd, &status) < 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode))
+        return -EINVAL;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", path_fd);
+    /* Without O_NONBLOCK, a lease on the file would hold the call up. */
+    return or_errno(open(path, access_mode | O_NONBLOCK | O_CLOEXEC));
 }
 
 /* Otherwise a store could become standard error. A command still finds the closed ones closed. */

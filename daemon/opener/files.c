@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "opener/identity.h"
 #include "opener/launch.h"
@@ -15,20 +14,11 @@ struct reopening {
     int access_mode;
 };
 
-/* Opening a device or a pipe has effects, so the type is checked on an O_PATH descriptor. */
-static int reopen_if_regular(const void *data)
+static int reopen(const void *data)
 {
     const struct reopening *file = data;
-    struct stat status;
-    char path[32];
 
-    if (fstat(file->path_fd, &status) < 0)
-        return -errno;
-    if (!S_ISREG(status.st_mode))
-        return -EINVAL;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file->path_fd);
-    /* Without O_NONBLOCK, a lease on the file would hold the call up. */
-    return or_errno(open(path, file->access_mode | O_NONBLOCK | O_CLOEXEC));
+    return descriptor_reopen_regular(file->path_fd, file->access_mode);
 }
 
 struct search {
@@ -58,9 +48,7 @@ static int open_mapping(const struct operation_request *request, int access_mode
     int result;
 
     /* The owner comes first, so that running a setuid program meanwhile gains nothing. */
-    result = proc_dir_open(&dir, request->pid);
-    if (result == 0)
-        result = proc_dir_read_status(&dir, &owner, groups);
+    result = proc_dir_open_with_owner(&dir, request->pid, &owner, groups);
     if (result < 0)
         return result;
     snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, request->start, request->end);
@@ -70,7 +58,7 @@ static int open_mapping(const struct operation_request *request, int access_mode
     result = proc_dir_visit_mappings(&dir, PROC_MAPS_MAX_BYTES, search_mapping, &search);
     if (result < 0 || search.result < 0)
         return result < 0 ? result : search.result;
-    return identity_act_as(&(struct identity){ owner.uid, owner.gid, groups }, reopen_if_regular,
+    return identity_act_as(&(struct identity){ owner.uid, owner.gid, groups }, reopen,
                            &(struct reopening){ path_fd, access_mode });
 }
 
@@ -120,7 +108,7 @@ int operation_open_meter(const struct operation_context *context,
         return -EINVAL;
     path = g_build_filename(context->sys_root, "class/powercap", request->zone, "energy_uj", NULL);
     path_fd = or_errno(open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-    return path_fd < 0 ? path_fd : reopen_if_regular(&(struct reopening){ path_fd, O_RDONLY });
+    return path_fd < 0 ? path_fd : descriptor_reopen_regular(path_fd, O_RDONLY);
 }
 
 int operation_open_kernel_symbols(const struct operation_context *context,

@@ -184,6 +184,26 @@ int opener_open_kernel_symbols(struct opener *opener)
     return call_for_descriptor(opener, &request);
 }
 
+int opener_open_perf_map(struct opener *opener, uint32_t pid, int64_t started_by_ns)
+{
+    struct operation_request request = { .operation = OPERATION_OPEN_PERF_MAP,
+                                         .pid = pid,
+                                         .start = started_by_ns };
+
+    return call_for_descriptor(opener, &request);
+}
+
+int opener_open_debug_file(struct opener *opener, uint32_t pid, uint64_t address, const char *name)
+{
+    struct operation_request request = { .operation = OPERATION_OPEN_DEBUG_FILE,
+                                         .pid = pid,
+                                         .start = address };
+
+    if (g_strlcpy(request.name, name, sizeof request.name) >= sizeof request.name)
+        return -EINVAL;
+    return call_for_descriptor(opener, &request);
+}
+
 int opener_inspect(struct opener *opener, uint32_t pid, bool deep, struct process_facts *facts)
 {
     struct operation_request request = { .operation =

@@ -10,6 +10,8 @@
 /* A remote call that takes longer fails with -ETIMEDOUT, and its helper is replaced. */
 #define OPENER_TIMEOUT_S 5
 
+#define OPENER_DEBUG_DIR "/usr/lib/debug"
+
 /* One thread uses it at a time; opener_clone() makes one for another thread. */
 typedef struct opener Opener;
 
@@ -54,6 +56,12 @@ int opener_open_agent(struct opener *opener, uint32_t pid, uint64_t start, uint6
 int opener_open_meter(struct opener *opener, const char *zone);
 /* /proc/kallsyms, which shows addresses by the rights of whoever opened it. */
 int opener_open_kernel_symbols(struct opener *opener);
+/* /tmp/perf-PID.map as the process sees it, if its owner wrote it since the process started, and if
+ * that was by the given time since the Unix epoch. */
+int opener_open_perf_map(struct opener *opener, uint32_t pid, int64_t started_by_ns);
+/* An ELF file as the process sees it, opened as its owner. NAME or .debug/NAME is beside the code
+ * that is mapped at the address; with address 0, the name is a path below OPENER_DEBUG_DIR. */
+int opener_open_debug_file(struct opener *opener, uint32_t pid, uint64_t address, const char *name);
 
 /* Each returns 0, or a negative errno: -ESRCH once the process has exited. A deep look also
  * reads its mappings and, in an allocated job or beside a parallel runtime, its environment. */

@@ -10,6 +10,8 @@ enum operation {
     OPERATION_OPEN_AGENT,
     OPERATION_OPEN_METER,
     OPERATION_OPEN_KERNEL_SYMBOLS,
+    OPERATION_OPEN_PERF_MAP,   /* start is the time */
+    OPERATION_OPEN_DEBUG_FILE, /* start is the address */
     /* These return 0 and append to the answer. */
     OPERATION_INSPECT,        /* struct process_facts */
     OPERATION_INSPECT_DEEP,   /* the same */
@@ -26,6 +28,7 @@ struct operation_request {
     uint64_t start, end;
     struct opener_event event;
     char zone[64];
+    char name[512];
 };
 
 struct operation_context {
@@ -52,5 +55,6 @@ operation_function operation_perform;
 operation_function operation_open_event;
 operation_function operation_open_mapped, operation_open_agent;
 operation_function operation_open_meter, operation_open_kernel_symbols;
+operation_function operation_open_perf_map, operation_open_debug_file;
 operation_function operation_inspect;
 operation_function operation_list_mappings, operation_list_threads, operation_list_processes;

@@ -149,6 +149,12 @@ int proc_dir_read_status(const struct proc_dir *dir, struct proc_status *status,
     return result == 0 && status->pid != dir->pid ? -ESRCH : result;
 }
 
+int proc_dir_open_with_owner(struct proc_dir *dir, uint32_t pid, struct proc_status *status,
+                             GArray *groups)
+{
+    return proc_dir_open(dir, pid) ?: proc_dir_read_status(dir, status, groups);
+}
+
 int proc_dir_visit_mappings(const struct proc_dir *dir, size_t max_bytes,
                             bool (*visit)(const struct proc_mapping *mapping, void *data),
                             void *data)

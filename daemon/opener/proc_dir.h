@@ -27,6 +27,10 @@ int proc_dir_check_alive(const struct proc_dir *dir);
 int proc_dir_read(const struct proc_dir *dir, const char *name, size_t max_bytes, GString *text);
 int proc_dir_read_status(const struct proc_dir *dir, struct proc_status *status, GArray *groups);
 
+/* proc_dir_open(), and then proc_dir_read_status(). */
+int proc_dir_open_with_owner(struct proc_dir *dir, uint32_t pid, struct proc_status *status,
+                             GArray *groups);
+
 /* The kernel allows 65,530 mappings by default, so only absurd paths reach this. */
 #define PROC_MAPS_MAX_BYTES (32u << 20)
 

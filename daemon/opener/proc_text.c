@@ -105,6 +105,9 @@ bool proc_parse_status(const char *text, struct proc_status *status, GArray *gro
         status->inner_tid = number;
         status->is_namespaced = level > 0;
     }
+    status->inner_pid = pid;
+    for (at = status_value(text, "\nNStgid:"); take_number(&at, 10, &number);)
+        status->inner_pid = number;
     for (at = status_value(text, "\nGroups:"); groups && take_number(&at, 10, &number);)
         g_array_append_vals(groups, &(gid_t){ number }, 1);
     return true;

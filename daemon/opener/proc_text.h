@@ -18,6 +18,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat);
 struct proc_status {
     uint32_t pid;       /* of the whole process */
     uint32_t inner_tid; /* as the thread sees it */
+    uint32_t inner_pid; /* the same, of the process */
     uint32_t uid, gid;  /* real */
     bool has_mixed_ids, is_namespaced;
 };

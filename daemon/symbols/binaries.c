@@ -1,227 +1,213 @@
 #include "symbols/binaries.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "model/units.h"
-#include "symbols/image.h"
+#include "opener/descriptor.h"
 #include "symbols/lanes.h"
 #include "symbols/mapped_file.h"
+#include "symbols/sightings.h"
 
 #define UNUSED_KEPT_NS (300 * NS_PER_S)
-#define UNUSED_KEPT_BYTES ((size_t)32 << 20)
-/* For how long what one process mapped is taken to be what a vanished one did. */
-#define SIGHTING_NS (10 * NS_PER_S)
-/* A file of root's that is this old is not being rebuilt. */
-#define SETTLED_NS (60 * NS_PER_S)
+#define UNUSED_KEPT_BYTES ((size_t)48 << 20)
+/* How often a perf map is looked for, while there is none. */
+#define PERF_MAP_RETRY_NS (2 * NS_PER_S)
 
-struct binary {
-    int references;
-    int is_loaded;
-    struct image *image; /* NULL if it could not be read or kept */
-    struct code code;
-    size_t size_bytes; /* when it was loaded */
-    bool found_no_room;
-    uint32_t owner;
-    int64_t used_ns;
-};
-
-/* The binary that a device, inode and path stood for when last opened. */
-struct sighting {
-    uint64_t device, inode;
-    char *path;
-    struct binary *binary;
-    int64_t time_ns, changed_ns;
-};
+/* Each file system has a lane of loaders, since a dead one hangs its readers. Its debug information
+ * has another, since the unwinder waits for what the first one loads. */
+#define LANE_OF_DEBUG_INFO(device) (~(device))
+#define LANE_OF_PERF_MAPS (UINT64_C(1) << 63)
 
 struct binaries {
-    struct lanes *loaders; /* a lane for each file system, since a dead one hangs its readers */
-    size_t kept_bytes;
+    struct lanes *loaders;
+    struct room *room;
+    struct sightings *sightings;
     GMutex lock; /* never held across a wait */
     GCond finished;
-    unsigned requests;
-    GHashTable *by_identity, *sightings;
+    unsigned errands;
+    GHashTable *by_identity;
 };
 
-struct request {
+struct errand {
+    /* Without an opener it only settles what others wait for. */
+    void (*run)(struct binaries *binaries, struct opener *opener, struct errand *errand);
     struct mapping *mapping;
     uint32_t pid;
     uint64_t address;
+    struct binary *binary; /* a reference, or NULL */
+    struct elf_file *debug_file;
+    struct stat status;
 };
 
 /* The binding of a mapping whose file could not be opened. */
-static char not_found;
+static struct binary not_found = { .step = BINARY_COMPLETE };
 
-static struct binary *binary_ref(struct binary *binary)
+static void release_binding(void *binary)
 {
-    g_atomic_int_inc(&binary->references);
-    return binary;
+    if (binary != &not_found)
+        binary_unref(binary);
 }
 
-static void binary_unref(void *data)
+static void serve(struct opener *opener, void *task, void *data)
 {
-    struct binary *binary = data;
+    struct binaries *binaries = data;
+    g_autofree struct errand *errand = task;
 
-    if (!data || data == &not_found || !g_atomic_int_dec_and_test(&binary->references))
-        return;
-    image_free(binary->image);
-    cfi_free(binary->code.cfi);
-    tail_calls_free(binary->code.tail_calls);
-    g_free(binary);
-}
+    errand->run(binaries, opener, errand);
+    binary_unref(errand->binary);
+    mapping_unref(errand->mapping);
 
-static void sighting_free(void *data)
-{
-    g_autofree struct sighting *sighting = data;
-
-    binary_unref(sighting->binary);
-    g_free(sighting->path);
-}
-
-static guint sighting_hash(gconstpointer key)
-{
-    const struct sighting *sighting = key;
-
-    return sighting->inode * 1000003 + sighting->device;
-}
-
-static gboolean sighting_equal(gconstpointer a, gconstpointer b)
-{
-    const struct sighting *x = a, *y = b;
-
-    return x->inode == y->inode && x->device == y->device && !strcmp(x->path, y->path);
-}
-
-/* Returns a reference if the file was opened since the mapping was made, and had not changed in
- * between. A little earlier will do for a settled file, or as a last resort. */
-static struct binary *find_sighting(struct binaries *binaries, struct mapping *mapping,
-                                    bool is_last_resort)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
-    const struct sighting *sighting = g_hash_table_lookup(
-        binaries->sightings, &(struct sighting){ mapping->device, mapping->inode, mapping->path });
-
-    if (!sighting || sighting->changed_ns > mapping->seen_ns)
-        return NULL;
-    bool is_settled =
-        !sighting->binary->owner && sighting->changed_ns <= sighting->time_ns - SETTLED_NS;
-    int64_t slack_ns = is_settled || is_last_resort ? SIGHTING_NS : 0;
-
-    return sighting->time_ns < mapping->seen_ns - slack_ns ? NULL : binary_ref(sighting->binary);
-}
-
-static void add_sighting(struct binaries *binaries, const struct mapping *mapping,
-                         struct binary *binary, const struct stat *status)
-{
-    struct sighting *sighting = g_new(struct sighting, 1);
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
 
-    *sighting = (struct sighting){
-        mapping->device,
-        mapping->inode,
-        g_strdup(mapping->path),
-        binary_ref(binary),
-        g_get_real_time() * NS_PER_US,
-        status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec,
-    };
-    g_hash_table_add(binaries->sightings, sighting);
+    if (!--binaries->errands)
+        g_cond_broadcast(&binaries->finished);
 }
 
-static struct binary *find_claimed(struct binaries *binaries, const char *identity)
+/* The copy takes references of its own. */
+static void send_on(struct binaries *binaries, uint64_t lane, const struct errand *errand)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
-    struct binary *binary = g_hash_table_lookup(binaries->by_identity, identity);
+    struct errand *copy = g_new(struct errand, 1);
 
-    return binary ? binary_ref(binary) : NULL;
+    *copy = *errand;
+    mapping_ref(copy->mapping);
+    if (copy->binary)
+        binary_ref(copy->binary);
+    g_mutex_lock(&binaries->lock);
+    binaries->errands++;
+    g_mutex_unlock(&binaries->lock);
+    if (!lanes_add(binaries->loaders, lane, copy))
+        serve(NULL, copy, binaries);
 }
 
-/* Returns a reference. If *is_new, the caller must load it. */
+/* Returns a reference. If *is_new, the caller must load it; given NULL, it only looks. */
 static struct binary *claim(struct binaries *binaries, const char *identity, uint32_t owner,
                             bool *is_new)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
     struct binary *binary = g_hash_table_lookup(binaries->by_identity, identity);
 
-    *is_new = !binary;
+    if (is_new)
+        *is_new = !binary;
+    else if (!binary)
+        return NULL;
     if (!binary) {
-        binary = g_new(struct binary, 1);
-        *binary = (struct binary){ .references = 1, .owner = owner };
+        binary = binary_new(binaries->room, owner);
         g_hash_table_insert(binaries->by_identity, g_strdup(identity), binary);
     }
     binary->used_ns = g_get_real_time() * NS_PER_US;
     return binary_ref(binary);
 }
 
-static bool take_room(struct binaries *binaries, struct binary *binary, size_t size_bytes)
+static struct binary *open_perf_map(struct binaries *binaries, struct opener *opener,
+                                    const struct errand *errand)
 {
+    g_auto(Descriptor) fd = opener_open_perf_map(opener, errand->pid, errand->mapping->seen_ns);
+    struct stat status;
+    bool is_new;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return NULL;
+    /* The inode cannot be used again while the binary holds it open. */
+    g_autofree char *identity = g_strdup_printf("perf map %ju %ju %u", (uintmax_t)status.st_dev,
+                                                (uintmax_t)status.st_ino, status.st_uid);
+    struct binary *names = claim(binaries, identity, status.st_uid, &is_new);
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
-    size_t all_bytes = size_bytes, owner_bytes = size_bytes;
-    const struct binary *other;
-    GHashTableIter others;
 
-    g_hash_table_iter_init(&others, binaries->by_identity);
-    while (g_hash_table_iter_next(&others, NULL, (void **)&other)) {
-        all_bytes += other->size_bytes;
-        owner_bytes += other->owner == binary->owner ? other->size_bytes : 0;
+    if (!names->perf_map) {
+        names->perf_map = perf_map_new(&names->share);
+        names->perf_map_fd = descriptor_steal(&fd);
+        names->is_transient = true;
     }
-    binary->found_no_room =
-        all_bytes > binaries->kept_bytes || owner_bytes > binaries->kept_bytes / 2;
-    binary->size_bytes = binary->found_no_room ? 0 : size_bytes;
-    return !binary->found_no_room;
+    return names;
 }
 
-static void publish(struct binaries *binaries, struct binary *binary, struct image *image,
-                    struct cfi *cfi)
+static void check_perf_map(struct binaries *binaries, struct opener *opener, struct errand *errand)
 {
-    static gsize last_serial;
+    struct binary *binary = errand->binary;
+    int64_t now_ns = g_get_real_time() * NS_PER_US;
+    struct binary *names = binary->names ?: opener ? open_perf_map(binaries, opener, errand) : NULL;
 
-    if (!take_room(binaries, binary, (image ? image_size_bytes(image) : 0) + cfi_size_bytes(cfi))) {
-        g_clear_pointer(&image, image_free);
-        g_clear_pointer(&cfi, cfi_free);
-    }
-    binary->image = image;
-    binary->code = (struct code){ g_atomic_pointer_add(&last_serial, 1) + 1, image, cfi,
-                                  binary->code.tail_calls };
-    g_atomic_int_set(&binary->is_loaded, true);
+    if (names && opener)
+        perf_map_read(names->perf_map, names->perf_map_fd);
+    g_atomic_pointer_set(&binary->names, names);
+    g_atomic_pointer_set(&binary->checked_ns, now_ns);
+    g_atomic_int_set(&binary->is_being_checked, false);
 }
 
-static struct image *load_kernel(struct opener *opener)
+static void ask_for_perf_map(struct binaries *binaries, struct mapping *mapping,
+                             struct binary *binary)
 {
-    int fd = opener_open_kernel_symbols(opener);
-    struct image *image = fd < 0 ? NULL : image_load_kernel(fd, NULL);
+    if (g_atomic_int_compare_and_exchange(&binary->is_being_checked, false, true))
+        send_on(binaries, LANE_OF_PERF_MAPS,
+                &(struct errand){ check_perf_map, mapping, binary->pid, .binary = binary });
+}
 
-    if (fd >= 0)
-        close(fd);
-    return image;
+static struct binary *bind_generated(struct binaries *binaries, struct mapping *mapping,
+                                     uint32_t pid)
+{
+    struct binary *binary = binary_new(binaries->room, 0);
+
+    binary->pid = pid;
+    binary->step = BINARY_COMPLETE;
+    ask_for_perf_map(binaries, mapping, binary);
+    return binary;
+}
+
+static struct debug_places places_of(struct opener *opener, const struct errand *errand)
+{
+    return (struct debug_places){ OPENER_DEBUG_DIR, errand->mapping->path, errand->status,
+                                  opener,           errand->pid,           errand->address };
+}
+
+static void load_debug_info(struct binaries *binaries, struct opener *opener, struct errand *errand)
+{
+    struct debug_places places = places_of(opener, errand);
+
+    if (!opener)
+        g_clear_pointer(&errand->debug_file, elf_file_close);
+    binary_load_debug_info(errand->binary, errand->debug_file, &places);
+}
+
+/* Memory that has an inode holds generated code, unless a program or a library was put there. */
+static bool is_generated(const struct mapping *mapping, int fd)
+{
+    char magic[SELFMAG];
+
+    return (g_str_has_prefix(mapping->path, "/memfd:") || !strcmp(mapping->path, "/dev/zero") ||
+            !strcmp(mapping->path, "/anon_hugepage")) &&
+           (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0);
 }
 
 static struct binary *bind_file(struct binaries *binaries, struct opener *opener,
-                                const struct request *request)
+                                struct errand *errand)
 {
-    struct binary *binary = find_sighting(binaries, request->mapping, false);
-    struct stat status;
+    struct mapping *mapping = errand->mapping;
+    struct binary *binary = sightings_find(binaries->sightings, mapping, false);
+    struct stat *status = &errand->status;
     bool is_new;
-    int fd = binary ? -1
-                    : mapped_file_open(opener, request->mapping, request->pid, request->address,
-                                       &status);
 
-    if (fd < 0)
+    if (binary)
         return binary;
+    g_auto(Descriptor) fd = mapped_file_open(opener, mapping, errand->pid, errand->address, status);
+
+    if (is_generated(mapping, fd))
+        return bind_generated(binaries, mapping, errand->pid);
+    if (fd < 0)
+        return &not_found;
     /* With the path, since whoever shares a binary's stacks is shown their mappings' paths. */
     g_autofree char *identity = g_strdup_printf(
-        "%ju %ju %jd %jd.%ld %u %s", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
-        (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
-        status.st_uid, request->mapping->path);
+        "%ju %ju %jd %jd.%ld %u %s", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino,
+        (intmax_t)status->st_size, (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec,
+        status->st_uid, mapping->path);
+    struct debug_places places = places_of(opener, errand);
+    struct errand next = *errand;
 
-    binary = claim(binaries, identity, status.st_uid, &is_new);
-    add_sighting(binaries, request->mapping, binary, &status);
-    if (is_new) {
-        struct image *image = image_load_elf(fd, NULL);
-
-        binary->code.tail_calls = tail_calls_load(fd, request->mapping->path, image);
-        publish(binaries, binary, image, cfi_load(fd));
-    }
-    close(fd);
+    next.run = load_debug_info;
+    next.binary = binary = claim(binaries, identity, status->st_uid, &is_new);
+    sightings_add(binaries->sightings, mapping, binary, status);
+    next.debug_file = is_new ? binary_load_code(binary, fd, &places) : NULL;
+    if (next.debug_file)
+        send_on(binaries, LANE_OF_DEBUG_INFO(mapping->device), &next);
     return binary;
 }
 
@@ -230,41 +216,30 @@ static bool is_kernel(const struct mapping *mapping)
     return !mapping->inode && strcmp(mapping->path, MAPPING_KERNEL) == 0;
 }
 
-static bool has_names(const struct mapping *mapping)
+static struct binary *bind_kernel_or_vdso(struct binaries *binaries, struct opener *opener,
+                                          const struct mapping *mapping)
 {
-    /* A 32-bit process has another vDSO than ours. */
-    return mapping->inode || is_kernel(mapping) ||
-           (strcmp(mapping->path, MAPPING_VDSO) == 0 && mapping->start > UINT32_MAX);
+    bool is_new;
+    struct binary *binary = claim(binaries, mapping->path, 0, &is_new);
+
+    if (is_new && is_kernel(mapping)) {
+        g_auto(Descriptor) fd = opener_open_kernel_symbols(opener);
+
+        binary_publish(binary, fd < 0 ? NULL : image_load_kernel(fd, NULL), NULL);
+    } else if (is_new) {
+        binary_publish(binary, image_load_vdso(NULL), cfi_load_vdso());
+    }
+    return binary;
 }
 
-/* Takes over the request, and the reference to the binary, which may be NULL. */
-static void answer(struct binaries *binaries, struct request *request, struct binary *binary)
+static void bind_mapping(struct binaries *binaries, struct opener *opener, struct errand *errand)
 {
-    g_atomic_pointer_set(&request->mapping->binding, binary ? (void *)binary : &not_found);
-    mapping_unref(request->mapping);
-    g_free(request);
+    struct binary *binary = !opener ? &not_found
+                            : errand->mapping->inode
+                                ? bind_file(binaries, opener, errand)
+                                : bind_kernel_or_vdso(binaries, opener, errand->mapping);
 
-    g_mutex_lock(&binaries->lock);
-    if (!--binaries->requests)
-        g_cond_broadcast(&binaries->finished);
-    g_mutex_unlock(&binaries->lock);
-}
-
-static void serve(struct opener *opener, void *errand, void *data)
-{
-    struct binaries *binaries = data;
-    struct request *request = errand;
-    struct mapping *mapping = request->mapping;
-    struct binary *binary;
-    bool is_new = false;
-
-    binary = mapping->inode ? bind_file(binaries, opener, request)
-                            : claim(binaries, mapping->path, 0, &is_new);
-    if (is_new && is_kernel(mapping))
-        publish(binaries, binary, load_kernel(opener), NULL);
-    else if (is_new)
-        publish(binaries, binary, image_load_vdso(NULL), cfi_load_vdso());
-    answer(binaries, request, binary);
+    g_atomic_pointer_set(&errand->mapping->binding, binary);
 }
 
 struct binaries *binaries_new(const struct opener *opener)
@@ -279,63 +254,63 @@ struct binaries *binaries_new_within(const struct opener *opener, size_t kept_by
     g_mutex_init(&binaries->lock);
     g_cond_init(&binaries->finished);
     binaries->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, binary_unref);
-    binaries->sightings = g_hash_table_new_full(sighting_hash, sighting_equal, sighting_free, NULL);
+    binaries->sightings = sightings_new();
     binaries->loaders = lanes_new(opener, serve, binaries);
-    binaries->kept_bytes = kept_bytes;
+    binaries->room = room_new(kept_bytes);
     return binaries;
 }
 
 void binaries_free(struct binaries *binaries)
 {
+    /* An errand may send another, which closing lanes would refuse. */
+    binaries_wait(binaries, INT64_MAX);
     lanes_free(binaries->loaders);
-    g_hash_table_unref(binaries->sightings);
+    sightings_free(binaries->sightings);
     g_hash_table_unref(binaries->by_identity);
+    room_unref(binaries->room);
     g_cond_clear(&binaries->finished);
     g_mutex_clear(&binaries->lock);
     g_free(binaries);
 }
 
+static struct binary *bind_at_once(struct binaries *binaries, struct mapping *mapping, uint32_t pid)
+{
+    if (mapping->inode)
+        return sightings_find(binaries->sightings, mapping, false);
+    /* A 32-bit process has another vDSO than ours. */
+    if (is_kernel(mapping) || (!strcmp(mapping->path, MAPPING_VDSO) && mapping->start > UINT32_MAX))
+        return claim(binaries, mapping->path, 0, NULL);
+    return *mapping->path ? &not_found : bind_generated(binaries, mapping, pid);
+}
+
 void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32_t pid,
                       uint64_t address)
 {
-    if (!has_names(mapping))
-        return;
-    struct binary *known = mapping->inode ? find_sighting(binaries, mapping, false)
-                                          : find_claimed(binaries, mapping->path);
+    struct binary *binary = bind_at_once(binaries, mapping, pid);
 
-    mapping->release_binding = binary_unref;
-    if (known) {
-        g_atomic_pointer_set(&mapping->binding, known);
-        return;
-    }
-    struct request *request = g_new(struct request, 1);
-
-    *request = (struct request){ mapping_ref(mapping), pid, address };
-    g_mutex_lock(&binaries->lock);
-    binaries->requests++;
-    g_mutex_unlock(&binaries->lock);
-    if (!lanes_add(binaries->loaders, mapping->device, request))
-        answer(binaries, request, NULL);
+    mapping->release_binding = release_binding;
+    if (binary)
+        g_atomic_pointer_set(&mapping->binding, binary);
+    else
+        send_on(binaries, mapping->device, &(struct errand){ bind_mapping, mapping, pid, address });
 }
 
-/* Gives NULL while it is being loaded. */
+/* Gives NULL while its code is being loaded. */
 static struct binary *loaded_binary(struct binaries *binaries, struct mapping *mapping)
 {
-    static struct binary nothing;
     struct binary *binary = g_atomic_pointer_get(&mapping->binding);
 
     if (!mapping->release_binding)
-        return &nothing;
+        return &not_found;
     /* In a series of short runs of one program, another may have been caught alive. */
-    if ((void *)binary == &not_found) {
-        binary = find_sighting(binaries, mapping, true);
-        if (!binary)
-            return &nothing;
-        if (!g_atomic_pointer_compare_and_exchange(&mapping->binding, (void *)&not_found, binary))
+    if (binary == &not_found && mapping->inode) {
+        binary = sightings_find(binaries->sightings, mapping, true);
+        if (binary &&
+            !g_atomic_pointer_compare_and_exchange(&mapping->binding, (void *)&not_found, binary))
             binary_unref(binary);
         binary = g_atomic_pointer_get(&mapping->binding);
     }
-    return binary && g_atomic_int_get(&binary->is_loaded) ? binary : NULL;
+    return binary && binary_has(binary, BINARY_HAS_CODE) ? binary : NULL;
 }
 
 const struct code *binaries_code(struct binaries *binaries, struct mapping *mapping)
@@ -345,15 +320,42 @@ const struct code *binaries_code(struct binaries *binaries, struct mapping *mapp
     return binary ? &binary->code : NULL;
 }
 
-bool binaries_locate(struct binaries *binaries, struct frame *frame)
+/* A name counts only if the file was read after the sample, since code is moved and replaced. */
+static bool locate_generated(struct binaries *binaries, struct binary *binary, struct frame *frame,
+                             struct locating how)
+{
+    int64_t checked_ns = (gssize)g_atomic_pointer_get(&binary->checked_ns);
+    struct binary *names = g_atomic_pointer_get(&binary->names);
+
+    if (checked_ns < how.sampled_by_ns - (names ? 0 : PERF_MAP_RETRY_NS)) {
+        ask_for_perf_map(binaries, frame->mapping, binary);
+        if (!how.is_final)
+            return false;
+    }
+    frame->location = names ? perf_map_locate(names->perf_map, frame->address) : NULL;
+    return true;
+}
+
+bool binaries_locate(struct binaries *binaries, struct frame *frame, struct locating how)
 {
     if (!frame->mapping || frame->location)
         return true;
-    const struct binary *binary = loaded_binary(binaries, frame->mapping);
+    struct binary *binary = loaded_binary(binaries, frame->mapping);
 
-    if (binary && binary->image)
-        frame->location = image_locate(binary->image, frame_offset_bytes(frame), binary->owner);
-    return binary;
+    if (binary && binary->pid)
+        return locate_generated(binaries, binary, frame, how);
+    if (!binary || !binary->image)
+        return binary;
+    bool is_complete = binary_has(binary, BINARY_COMPLETE);
+
+    if (!is_complete && !how.is_final)
+        return false;
+    if (!binary->locator)
+        binary->locator = locator_new(binary->image, &binary->share);
+    frame->location =
+        locator_find(binary->locator, is_complete ? binary->debug_info : NULL,
+                     frame_offset_bytes(frame), how.is_caller && !is_kernel(frame->mapping));
+    return true;
 }
 
 void binaries_wait(struct binaries *binaries, int64_t most_ns)
@@ -361,41 +363,34 @@ void binaries_wait(struct binaries *binaries, int64_t most_ns)
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
     int64_t deadline_us = g_get_monotonic_time() + most_ns / NS_PER_US;
 
-    while (binaries->requests &&
+    while (binaries->errands &&
            g_cond_wait_until(&binaries->finished, &binaries->lock, deadline_us))
         continue;
 }
 
-struct trimming {
-    int64_t now_ns;
-    size_t unused_bytes;
-};
-
-static gboolean is_old_sighting(void *key, void *sighting, void *trimming)
-{
-    return ((struct sighting *)sighting)->time_ns <
-           ((struct trimming *)trimming)->now_ns - 2 * SIGHTING_NS;
-}
-
-static gboolean is_spare_binary(void *key, void *value, void *data)
-{
-    struct binary *binary = value;
-    struct trimming *trimming = data;
-
-    if (g_atomic_int_get(&binary->references) > 1) {
-        binary->used_ns = trimming->now_ns;
-        return false;
-    }
-    trimming->unused_bytes += binary->image ? image_size_bytes(binary->image) : 0;
-    return binary->found_no_room || binary->used_ns < trimming->now_ns - UNUSED_KEPT_NS ||
-           trimming->unused_bytes > UNUSED_KEPT_BYTES;
-}
-
 void binaries_trim(struct binaries *binaries, int64_t now_ns)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
-    struct trimming trimming = { now_ns };
+    /* Freed after the lock is released, since the collector's thread takes it too. */
+    g_autoptr(GPtrArray) dropped = g_ptr_array_new_with_free_func(binary_unref);
+    size_t unused_bytes = 0;
+    struct binary *binary;
+    GHashTableIter all;
 
-    g_hash_table_foreach_remove(binaries->sightings, is_old_sighting, &trimming);
-    g_hash_table_foreach_remove(binaries->by_identity, is_spare_binary, &trimming);
+    sightings_trim(binaries->sightings, now_ns);
+    g_mutex_lock(&binaries->lock);
+    g_hash_table_iter_init(&all, binaries->by_identity);
+    while (g_hash_table_iter_next(&all, NULL, (void **)&binary)) {
+        size_t size_bytes = share_size_bytes(&binary->share);
+
+        if (g_atomic_int_get(&binary->references) > 1) {
+            binary->used_ns = now_ns;
+        } else if (binary->is_transient || binary->used_ns < now_ns - UNUSED_KEPT_NS ||
+                   unused_bytes + size_bytes > UNUSED_KEPT_BYTES) {
+            g_ptr_array_add(dropped, binary_ref(binary));
+            g_hash_table_iter_remove(&all);
+        } else {
+            unused_bytes += size_bytes;
+        }
+    }
+    g_mutex_unlock(&binaries->lock);
 }

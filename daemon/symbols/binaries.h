@@ -32,9 +32,15 @@ void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32
 /* For a mapping that has been requested. NULL while its file is still being loaded. */
 const struct code *binaries_code(struct binaries *binaries, struct mapping *mapping);
 
-/* Fills in the frame's location, as far as it is known. Returns false while its file is still
- * being loaded. One thread at a time may call it. */
-bool binaries_locate(struct binaries *binaries, struct frame *frame);
+struct locating {
+    bool is_caller;        /* and not the sampled frame */
+    bool is_final;         /* what is at hand must do */
+    int64_t sampled_by_ns; /* since the Unix epoch */
+};
+
+/* Fills in the frame's location, as far as it is known. Returns false while that needs a file that
+ * is still being read. One thread at a time may call it. */
+bool binaries_locate(struct binaries *binaries, struct frame *frame, struct locating how);
 
 /* Returns when no request is left, or after that long. */
 void binaries_wait(struct binaries *binaries, int64_t most_ns);

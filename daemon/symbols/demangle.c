@@ -1,7 +1,6 @@
 /* Runs libiberty's demanglers within bounds, and knows the Fortran compilers' schemes. */
 #include "symbols/demangle.h"
 
-#include <glib.h>
 #include <setjmp.h>
 #include <string.h>
 
@@ -41,14 +40,14 @@ static void emit(const char *piece, size_t size_bytes, void *data)
         longjmp(output->full, 1);
 }
 
-static bool run(demangler *demangle, const char *name, GString *text)
+static bool run(demangler *scheme, const char *name, GString *text)
 {
     struct output output = { .text = text };
 
     g_string_truncate(text, 0);
     if (setjmp(output.full))
         return true;
-    return demangle && demangle(name, DMGL_NO_OPTS, emit, &output);
+    return scheme && scheme(name, DMGL_NO_OPTS, emit, &output);
 }
 
 static unsigned count_references(const char *name)
@@ -116,23 +115,67 @@ static bool demangle_fortran(const char *name, GString *text)
     return false;
 }
 
+/* Compilers split and specialise functions, and the parts are still that function. The body of an
+ * OpenMP region, ._omp_fn.N, is code in its own right. */
+static char *take_suffixes(char *name)
+{
+    static const char *const clones[] = { "cold",     "part",       "isra", "constprop",
+                                          "lto_priv", "localalias", "llvm", "specialized",
+                                          "__uniq",   NULL };
+    GString *kept = g_string_new(NULL);
+
+    /* Rust's older names have dots inside. */
+    for (char *dot; (dot = strrchr(name, '.')) && dot > name;) {
+        if (dot[1] && !dot[1 + strspn(dot + 1, G_CSET_DIGITS)])
+            dot = memrchr(name, '.', dot - name);
+        if (!dot || dot == name)
+            break;
+        g_autofree char *word = g_strndup(dot + 1, strcspn(dot + 1, "."));
+
+        if (g_str_has_prefix(word, "_omp_") || g_str_has_prefix(word, "omp_outlined"))
+            g_string_prepend(kept, dot);
+        else if (!g_strv_contains(clones, word))
+            break;
+        *dot = '\0';
+    }
+    return g_string_free(kept, false);
+}
+
+/* Rust's older names are valid C++ names too, which end in a hash. */
+static bool demangle(const char *name, GString *text)
+{
+    return run(rust_demangle_callback, name, text) || demangle_cpp(name, text) ||
+           demangle_fortran(name, text);
+}
+
+char *demangle_printable(GString *text)
+{
+    if (text->len > DEMANGLE_MAX_BYTES)
+        g_string_append(g_string_truncate(text, DEMANGLE_MAX_BYTES), "…");
+    for (size_t i = 0; i < text->len; i++)
+        if (g_ascii_iscntrl(text->str[i]))
+            text->str[i] = '?';
+    return g_utf8_make_valid(text->str, text->len);
+}
+
+char *demangle_if_mangled(const char *name)
+{
+    g_autofree char *bounded = g_strndup(name, TABLE_NAME_MAX_BYTES);
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    return demangle(bounded, text) ? demangle_printable(text) : NULL;
+}
+
 char *demangle_name(const char *name)
 {
     bool is_stub = g_str_has_suffix(name, TABLE_STUB_SUFFIX);
     g_autofree char *bare =
         g_strndup(name, strlen(name) - (is_stub ? strlen(TABLE_STUB_SUFFIX) : 0));
+    g_autofree char *suffixes = take_suffixes(bare);
     g_autoptr(GString) text = g_string_new(NULL);
 
-    /* Rust's older names are valid C++ names too, which end in a hash. */
-    if (!run(rust_demangle_callback, bare, text) && !demangle_cpp(bare, text) &&
-        !demangle_fortran(bare, text))
+    if (!demangle(bare, text))
         g_string_assign(text, bare);
-    if (text->len > DEMANGLE_MAX_BYTES)
-        g_string_append(g_string_truncate(text, DEMANGLE_MAX_BYTES), "…");
-    if (is_stub)
-        g_string_append(text, TABLE_STUB_SUFFIX);
-    for (size_t i = 0; i < text->len; i++)
-        if (g_ascii_iscntrl(text->str[i]))
-            text->str[i] = '?';
-    return g_utf8_make_valid(text->str, text->len);
+    g_string_append(text, suffixes);
+    return demangle_printable(g_string_append(text, is_stub ? TABLE_STUB_SUFFIX : ""));
 }

@@ -174,18 +174,34 @@ struct elf_section elf_file_section_of_type(struct elf_file *file, GElf_Word typ
     return (struct elf_section){ 0 };
 }
 
+size_t elf_file_index_of(struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+    size_t names_index;
+
+    if (!file->names.data && !elf_getshdrstrndx(file->elf, &names_index))
+        file->names = elf_file_section_at(file, names_index);
+    for (size_t index = 0; next_header(file, &index, header);)
+        if (!strcmp(elf_file_string(&file->names, header->sh_name), name))
+            return index;
+    return 0;
+}
+
 struct elf_section elf_file_section_named(struct elf_file *file, const char *name)
 {
-    struct elf_section names = { 0 };
-    size_t names_index;
     GElf_Shdr header;
+    size_t index = elf_file_index_of(file, name, &header);
 
-    if (!elf_getshdrstrndx(file->elf, &names_index))
-        names = elf_file_section_at(file, names_index);
-    for (size_t index = 0; next_header(file, &index, &header);)
-        if (!strcmp(elf_file_string(&names, header.sh_name), name))
-            return elf_file_section_at(file, index);
-    return (struct elf_section){ 0 };
+    return index ? elf_file_section_at(file, index) : (struct elf_section){ 0 };
+}
+
+bool elf_file_read(const struct elf_file *file, void *buffer, size_t size_bytes,
+                   uint64_t offset_bytes)
+{
+    ssize_t got_bytes = 1;
+
+    for (size_t at = 0; at < size_bytes && got_bytes > 0; at += got_bytes)
+        got_bytes = pread(file->fd, (char *)buffer + at, size_bytes - at, offset_bytes + at);
+    return got_bytes > 0;
 }
 
 const char *elf_file_string(const struct elf_section *strings, size_t offset_bytes)

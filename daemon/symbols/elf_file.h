@@ -12,11 +12,18 @@
 #define ELF_FILE_SHARED_BYTES (1 << 30)
 #define ELF_FILE_BUILD_ID_MAX_BYTES 64
 
+/* Its data belongs to the file, and is NULL if the section is missing, empty or unreadable. */
+struct elf_section {
+    GElf_Shdr header;
+    Elf_Data *data;
+};
+
 struct elf_file {
     Elf *elf;
     void *memory; /* what elf reads from, or NULL */
     int fd;       /* the same, or -1 */
     size_t read_bytes, shared_bytes;
+    struct elf_section names; /* of the sections */
 };
 
 /* The descriptor stays the caller's. */
@@ -30,15 +37,15 @@ void elf_file_close(struct elf_file *file);
 typedef struct elf_file ElfFile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_close)
 
-/* Its data belongs to the file, and is NULL if the section is missing, empty or unreadable. */
-struct elf_section {
-    GElf_Shdr header;
-    Elf_Data *data;
-};
-
 struct elf_section elf_file_section_at(struct elf_file *file, size_t index);
 struct elf_section elf_file_section_of_type(struct elf_file *file, GElf_Word type);
 struct elf_section elf_file_section_named(struct elf_file *file, const char *name);
+
+/* Reads only the section's header. Gives 0 if there is none of that name. */
+size_t elf_file_index_of(struct elf_file *file, const char *name, GElf_Shdr *header);
+/* Into the caller's memory, and so outside the budget. */
+bool elf_file_read(const struct elf_file *file, void *buffer, size_t size_bytes,
+                   uint64_t offset_bytes);
 
 /* Empty unless the section is a terminated string table that holds the offset. */
 const char *elf_file_string(const struct elf_section *strings, size_t offset_bytes);

@@ -12,6 +12,7 @@ struct functions {
     GArray *waiting; /* struct code_row */
     GHashTable *sums;
     int64_t time_s, held_from_s; /* of the sums: their ten seconds, and their first second */
+    int64_t now_ns;              /* when the window at hand was taken */
 };
 
 static guint code_row_hash(gconstpointer key)
@@ -65,25 +66,28 @@ void functions_free(struct functions *functions)
     g_free(functions);
 }
 
-/* Returns false if one of its files is still being loaded. */
-static bool locate(struct functions *functions, struct code_row *row)
+/* Returns false if one of its files is still being read. */
+static bool locate(struct functions *functions, struct code_row *row, bool is_final)
 {
     struct stack *callers = row->callers;
+    struct locating how = { true, is_final, MIN((row->time_s + 1) * NS_PER_S, functions->now_ns) };
 
     if (callers && !callers->is_located) {
         callers->is_located = true;
         for (unsigned i = 0; i < callers->depth; i++)
-            callers->is_located &= binaries_locate(functions->binaries, &callers->frames[i]);
+            callers->is_located &= binaries_locate(functions->binaries, &callers->frames[i], how);
     }
-    return binaries_locate(functions->binaries, &row->leaf) && (!callers || callers->is_located);
+    how.is_caller = false;
+    return binaries_locate(functions->binaries, &row->leaf, how) &&
+           (!callers || callers->is_located);
 }
 
 /* Takes over the row's references. */
-static void take_row(struct functions *functions, struct code_row *row, int64_t give_up_before_s)
+static void take_row(struct functions *functions, struct code_row *row, bool is_final)
 {
     struct code_row *sum;
 
-    if (!locate(functions, row) && row->time_s >= give_up_before_s) {
+    if (!locate(functions, row, is_final) && !is_final) {
         g_array_append_val(functions->waiting, *row);
         return;
     }
@@ -103,14 +107,19 @@ void functions_take(struct functions *functions, struct window *window, bool is_
     int64_t time_s = window->time_s / FUNCTIONS_STEP_S * FUNCTIONS_STEP_S;
     g_autoptr(GArray) rows = functions->waiting;
 
-    if (is_last)
-        binaries_wait(functions->binaries, PATIENCE_S * NS_PER_S);
+    functions->now_ns = g_get_real_time() * NS_PER_US;
     functions->waiting = g_array_new(FALSE, FALSE, sizeof(struct code_row));
     g_array_append_vals(rows, window->code->data, window->code->len);
     g_array_set_clear_func(window->code, NULL);
     g_array_set_size(window->code, 0);
     g_array_set_clear_func(window->code, code_row_clear);
 
+    if (is_last) {
+        /* Asking is what has perf maps read again. */
+        EACH (struct code_row, row, rows)
+            locate(functions, row, false);
+        binaries_wait(functions->binaries, PATIENCE_S * NS_PER_S);
+    }
     if (time_s != functions->time_s) {
         move_sums(functions, window->code);
         binaries_trim(functions->binaries, window->time_s * NS_PER_S);
@@ -119,7 +128,7 @@ void functions_take(struct functions *functions, struct window *window, bool is_
     if (!g_hash_table_size(functions->sums))
         functions->held_from_s = window->time_s;
     EACH (struct code_row, row, rows)
-        take_row(functions, row, is_last ? INT64_MAX : window->time_s - PATIENCE_S);
+        take_row(functions, row, is_last || row->time_s < window->time_s - PATIENCE_S);
     if (is_last || window->time_s + 1 == time_s + FUNCTIONS_STEP_S ||
         g_hash_table_size(functions->sums) <= functions->prompt_rows)
         move_sums(functions, window->code);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "symbols/demangle.h"
+#include "symbols/spans.h"
 
 /* A hash table's slot and an allocation's header. */
 #define READABLE_OVERHEAD_BYTES 48
@@ -11,13 +12,15 @@
 struct image {
     struct table table;
     char *build_id;
-    uint64_t first, last;  /* between these, a function is known by its distance from the first */
-    GHashTable *readable;  /* names, by struct table_function * */
-    GHashTable *locations; /* by name */
+    uint64_t first, last; /* between these, a function is known by its distance from the first */
+    GHashTable *readable; /* names, by struct table_function * */
+    struct elf_code code;
+    GArray *entries;
     size_t readable_bytes;
 };
 
-struct image *image_new(GArray *candidates, const char *build_id)
+struct image *image_new(GArray *candidates, const char *build_id, const struct elf_code *code,
+                        GArray *entries)
 {
     struct image *image = g_new0(struct image, 1);
 
@@ -25,13 +28,14 @@ struct image *image_new(GArray *candidates, const char *build_id)
     image->build_id = g_strdup(build_id);
     image->last = UINT64_MAX;
     image->readable = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    image->locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    image->code = *code;
+    image->entries = entries;
     return image;
 }
 
 struct image *image_new_kernel(GArray *candidates, uint64_t first, uint64_t last)
 {
-    struct image *image = image_new(candidates, "");
+    struct image *image = image_new(candidates, "", &(struct elf_code){ 0 }, spans_new());
 
     image->first = first;
     image->last = last;
@@ -45,7 +49,7 @@ void image_free(struct image *image)
     table_clear(&image->table);
     g_free(image->build_id);
     g_hash_table_unref(image->readable);
-    g_hash_table_unref(image->locations);
+    g_array_unref(image->entries);
     g_free(image);
 }
 
@@ -57,7 +61,8 @@ const char *image_build_id(const struct image *image)
 size_t image_size_bytes(const struct image *image)
 {
     return sizeof(*image) + image->table.count * sizeof(struct table_function) +
-           image->table.names_bytes + image->readable_bytes;
+           image->table.names_bytes + image->readable_bytes +
+           image->entries->len * sizeof(struct span);
 }
 
 /* FNV-1a, moved to where no distance within the kernel reaches. */
@@ -90,25 +95,18 @@ gboolean image_find(struct image *image, uint64_t position, struct image_symbol 
     return true;
 }
 
-const struct location *image_locate(struct image *image, uint64_t position, uint32_t owner)
+uint64_t image_entry_at(const struct image *image, uint64_t position)
 {
-    static gsize last_serial;
-    struct image_symbol symbol = { -1 };
+    uint64_t address = image_address_of(image, position);
+    const struct span *entry = spans_find(image->entries, address);
 
-    image_find(image, position, &symbol);
-    struct location *location = g_hash_table_lookup(image->locations, symbol.name);
+    return entry && address - entry->start <= position ? position - (address - entry->start)
+                                                       : UINT64_MAX;
+}
 
-    if (!location) {
-        location = g_new(struct location, 1);
-        *location = (struct location){ g_atomic_pointer_add(&last_serial, 1) + 1,
-                                       image->build_id,
-                                       owner,
-                                       symbol.name,
-                                       symbol.offset_bytes,
-                                       symbol.offset_bytes };
-        g_hash_table_insert(image->locations, (void *)symbol.name, location);
-    }
-    return location;
+uint64_t image_address_of(const struct image *image, uint64_t position)
+{
+    return elf_code_address(&image->code, position);
 }
 
 const char *image_symbol_at(const struct image *image, uint64_t position, uint64_t *start)

@@ -2,14 +2,12 @@
  * file. After that an image holds no descriptor, never blocks, and is for one thread at a time. */
 #pragma once
 
-#include "model/stack.h"
+#include "symbols/elf_file.h"
 
 struct image;
 
-/* Leaves fd open. The file is untrusted, and may shrink while it is read. */
-struct image *image_load_elf(int fd, GError **error);
-/* The same, with separate debug files below debug_dir instead of /usr/lib/debug. */
-struct image *image_load_elf_from(int fd, const char *debug_dir, GError **error);
+/* `separate` is the file's debug file, or NULL. Both are untrusted, and may shrink while read. */
+struct image *image_load(struct elf_file *file, struct elf_file *separate);
 /* The vDSO, which is the same in every 64-bit process. */
 struct image *image_load_vdso(GError **error);
 /* Reads /proc/kallsyms from fd and leaves it open. Fails if the addresses are hidden. */
@@ -31,8 +29,11 @@ struct image_symbol {
 /* Finds the function that covers a file offset or, in the kernel, an address. */
 gboolean image_find(struct image *image, uint64_t position, struct image_symbol *symbol);
 
-/* The same, as a location that lasts as long as the image. */
-const struct location *image_locate(struct image *image, uint64_t position, uint32_t owner);
+/* For code without a symbol: the file offset at which its function starts, or UINT64_MAX. */
+uint64_t image_entry_at(const struct image *image, uint64_t position);
+
+/* The address that the file's own tables use for an offset, or UINT64_MAX. */
+uint64_t image_address_of(const struct image *image, uint64_t position);
 
 /* The symbol as the file spells it, or NULL. Any thread may call this one at any time. */
 const char *image_symbol_at(const struct image *image, uint64_t position, uint64_t *start);

@@ -1,19 +1,63 @@
 /* Gathers an ELF file's functions from all of its symbol tables, and places them in the file. */
 #include <string.h>
 
+#include "model/each.h"
+#include "model/search.h"
 #include "symbols/debug_file.h"
+#include "symbols/entries.h"
 #include "symbols/loaded.h"
 #include "symbols/plt.h"
 
-#define DEBUG_DIR "/usr/lib/debug"
+/* The most that a file's entry point, and the way back from a signal handler, are taken to have. */
+#define START_MAX_BYTES 96
+#define TRAMPOLINE_MAX_BYTES 16
 
-/* Some assembly has a size and no type. Without a size nothing says where a function ends. */
-static bool may_be_function(const GElf_Sym *symbol)
+struct gathering {
+    GArray *candidates, *entries;
+    uint64_t entry_point;
+};
+
+/* Some assembly has no type. Arm's $x and $d only mark code and data. */
+static bool may_be_function(const GElf_Sym *symbol, const char *name)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
 
-    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) && symbol->st_size &&
-           symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS;
+    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+           symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS &&
+           (symbol->st_size || *name != '$');
+}
+
+static bool is_trampoline(const struct span *entry)
+{
+    return entry && entry->value && entry->size_bytes <= TRAMPOLINE_MAX_BYTES;
+}
+
+/* The dynamic linker's own has no entry in .eh_frame. */
+static uint64_t size_at_entry_point(const struct gathering *found)
+{
+    const struct span *all = (void *)found->entries->data;
+    size_t next = SEARCH_FIRST(i, found->entries->len, all[i].start >= found->entry_point);
+
+    if (next == found->entries->len)
+        return 0;
+    return all[next].start == found->entry_point ? all[next].size_bytes
+           : all[next].start - found->entry_point <= START_MAX_BYTES
+               ? all[next].start - found->entry_point
+               : 0;
+}
+
+/* A label without a size is a function only where something else says how far that goes. */
+static void measure(struct gathering *found, GElf_Sym *symbol)
+{
+    const struct span *entry = spans_find(found->entries, symbol->st_value);
+
+    if (symbol->st_value == found->entry_point) {
+        symbol->st_size = size_at_entry_point(found);
+    } else if (GELF_ST_TYPE(symbol->st_info) != STT_NOTYPE && entry &&
+               (entry->start == symbol->st_value || is_trampoline(entry))) {
+        symbol->st_value = entry->start;
+        symbol->st_size = entry->size_bytes;
+    }
 }
 
 static enum table_binding binding_of(const GElf_Sym *symbol)
@@ -24,34 +68,62 @@ static enum table_binding binding_of(const GElf_Sym *symbol)
 }
 
 /* Returns whether it found any. */
-static bool propose_symbols(struct elf_file *file, GElf_Word type, GArray *candidates)
+static bool propose_symbols(struct elf_file *file, GElf_Word type, struct gathering *found)
 {
     if (!file)
         return false;
     struct elf_section symbols = elf_file_section_of_type(file, type);
     struct elf_section strings = elf_file_section_at(file, symbols.header.sh_link);
-    guint before = candidates->len;
+    guint before = found->candidates->len;
     GElf_Sym symbol;
 
-    for (int i = 0; gelf_getsym(symbols.data, i, &symbol); i++)
-        if (may_be_function(&symbol))
-            table_propose(candidates, symbol.st_value, symbol.st_size,
-                          elf_file_string(&strings, symbol.st_name), binding_of(&symbol));
-    return candidates->len > before;
+    for (int i = 0; gelf_getsym(symbols.data, i, &symbol); i++) {
+        const char *name = elf_file_string(&strings, symbol.st_name);
+
+        if (!may_be_function(&symbol, name))
+            continue;
+        if (!symbol.st_size)
+            measure(found, &symbol);
+        if (symbol.st_size)
+            table_propose(found->candidates, symbol.st_value, symbol.st_size, name,
+                          binding_of(&symbol));
+    }
+    return found->candidates->len > before;
+}
+
+/* Two functions that stripping hides are known by where they are. */
+static void propose_conventions(const struct gathering *found)
+{
+    table_propose(found->candidates, found->entry_point, size_at_entry_point(found), "_start",
+                  TABLE_GUESSED);
+    EACH (struct span, entry, found->entries)
+        if (is_trampoline(entry))
+            table_propose(found->candidates, entry->start, entry->size_bytes, "__restore_rt",
+                          TABLE_GUESSED);
+}
+
+/* Shared libraries that older linkers made have the start of their code as an entry point. */
+static uint64_t entry_point_of(struct elf_file *file)
+{
+    GElf_Ehdr header;
+    GElf_Shdr text;
+
+    if (!gelf_getehdr(file->elf, &header) ||
+        (header.e_type == ET_DYN && !elf_file_index_of(file, ".interp", &text) &&
+         elf_file_index_of(file, ".text", &text) && text.sh_addr == header.e_entry))
+        return 0;
+    return header.e_entry;
 }
 
 /* Turns addresses into file offsets. What lies outside the code is left with no size. */
-static void place_in_file(struct elf_file *file, GArray *candidates)
+static void place_in_file(const struct elf_code *code, GArray *candidates)
 {
-    struct elf_code code;
-
-    elf_file_find_code(file, &code);
     for (guint i = 0; i < candidates->len; i++) {
         struct table_candidate *candidate = &g_array_index(candidates, struct table_candidate, i);
         uint32_t size_bytes = 0;
 
-        for (size_t j = 0; j < code.count && !size_bytes; j++) {
-            const struct elf_segment *segment = &code.segments[j];
+        for (size_t j = 0; j < code->count && !size_bytes; j++) {
+            const struct elf_segment *segment = &code->segments[j];
             uint64_t into_bytes = candidate->start - segment->address;
 
             if (into_bytes >= segment->size_bytes)
@@ -63,41 +135,31 @@ static void place_in_file(struct elf_file *file, GArray *candidates)
     }
 }
 
-static struct image *load(struct elf_file *file, const char *debug_dir)
+struct image *image_load(struct elf_file *file, struct elf_file *separate)
 {
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct table_candidate));
+    struct gathering found = { candidates, entries_read(file), entry_point_of(file) };
     g_autofree char *build_id = elf_file_build_id(file);
-    g_autoptr(ElfFile) separate = NULL;
     g_autoptr(ElfFile) embedded = NULL;
+    struct elf_code code;
 
-    if (!propose_symbols(file, SHT_SYMTAB, candidates)) {
-        separate = debug_file_open_separate(debug_dir, build_id);
-        if (!propose_symbols(separate, SHT_SYMTAB, candidates))
-            embedded = debug_file_open_embedded(file);
-        propose_symbols(embedded, SHT_SYMTAB, candidates);
+    if (!propose_symbols(file, SHT_SYMTAB, &found) &&
+        !propose_symbols(separate, SHT_SYMTAB, &found)) {
+        embedded = debug_file_open_embedded(file);
+        propose_symbols(embedded, SHT_SYMTAB, &found);
     }
     /* MiniDebugInfo and partly stripped tables leave the exported functions out. */
-    propose_symbols(file, SHT_DYNSYM, candidates);
+    propose_symbols(file, SHT_DYNSYM, &found);
     plt_propose(file, candidates);
-    place_in_file(file, candidates);
-    return image_new(candidates, build_id);
-}
-
-struct image *image_load_elf_from(int fd, const char *debug_dir, GError **error)
-{
-    g_autoptr(ElfFile) file = elf_file_open(fd, error);
-
-    return file ? load(file, debug_dir) : NULL;
-}
-
-struct image *image_load_elf(int fd, GError **error)
-{
-    return image_load_elf_from(fd, DEBUG_DIR, error);
+    propose_conventions(&found);
+    elf_file_find_code(file, &code);
+    place_in_file(&code, candidates);
+    return image_new(candidates, build_id, &code, found.entries);
 }
 
 struct image *image_load_vdso(GError **error)
 {
     g_autoptr(ElfFile) file = elf_file_open_vdso(error);
 
-    return file ? load(file, DEBUG_DIR) : NULL;
+    return file ? image_load(file, NULL) : NULL;
 }

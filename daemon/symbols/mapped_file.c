@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "model/units.h"
+#include "opener/descriptor.h"
 
 /* Devices are not compared, nor an inode's upper half: overlayfs and btrfs report others to
  * stat() than to perf. */
@@ -58,7 +59,6 @@ static bool may_be_our_data(const struct mapping *mapping, const struct stat *st
 static int open_by_path(const struct mapping *mapping, struct stat *status)
 {
     int handle = keep_if_same(open(mapping->path, O_PATH | O_CLOEXEC), mapping, status), fd = -1;
-    g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", handle);
 
     if (handle < 0)
         return -1;
@@ -69,7 +69,7 @@ static int open_by_path(const struct mapping *mapping, struct stat *status)
 
     if ((changed_ns <= mapping->seen_ns || changed_ns > g_get_real_time() * NS_PER_US) &&
         !may_be_our_data(mapping, status))
-        fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        fd = descriptor_reopen_regular(handle, O_RDONLY);
     close(handle);
     return fd;
 }

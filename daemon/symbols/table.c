@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "model/search.h"
+
 /* How many functions may lie inside another, as second entry points do, before they hide its end.
  */
 #define NESTED_MAX 16
@@ -54,8 +56,8 @@ static unsigned rank(const struct table_candidate *candidate)
 
     while (underscores < MIN(candidate->name_bytes, 3u) && candidate->name[underscores] == '_')
         underscores++;
-    return (candidate->binding >= TABLE_LOCAL) << 24 | underscores << 20 |
-           candidate->binding << 16 | candidate->name_bytes;
+    return (candidate->binding == TABLE_GUESSED) << 25 | (candidate->binding >= TABLE_LOCAL) << 24 |
+           underscores << 20 | candidate->binding << 16 | candidate->name_bytes;
 }
 
 static bool is_better(const struct table_candidate *one, const struct table_candidate *other)
@@ -116,16 +118,8 @@ void table_clear(struct table *table)
 
 const struct table_function *table_find(const struct table *table, uint64_t position)
 {
-    size_t started = 0, limit = table->count;
+    size_t started = SEARCH_FIRST(i, table->count, table->functions[i].start > position);
 
-    while (started < limit) {
-        size_t middle = started + (limit - started) / 2;
-
-        if (table->functions[middle].start <= position)
-            started = middle + 1;
-        else
-            limit = middle;
-    }
     for (size_t back = 1; back <= MIN(started, NESTED_MAX + 1); back++) {
         const struct table_function *function = &table->functions[started - back];
 

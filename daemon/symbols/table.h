@@ -16,7 +16,8 @@ enum table_binding {
     TABLE_GLOBAL,
     TABLE_WEAK,
     TABLE_LOCAL,
-    TABLE_STUB, /* jumps to the function of that name */
+    TABLE_STUB,    /* jumps to the function of that name */
+    TABLE_GUESSED, /* gives way to any other */
 };
 
 struct table_candidate {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "symbols/debug_file.h"
 #include "symbols/image.h"
 
 typedef struct image Image;
@@ -53,11 +54,20 @@ static int file_of(const char *bytes, size_t size_bytes)
     return fd;
 }
 
-static struct image *load(const GString *file, const char *debug_name, GError **error)
+static struct image *load_from(int fd, const char *debug_name, GError **error)
 {
     g_autofree char *debug_dir = g_build_filename(samples_dir, debug_name, NULL);
+    struct debug_places places = { debug_dir, "/nowhere/sample", { .st_uid = geteuid() } };
+    g_autoptr(ElfFile) file = elf_file_open(fd, error);
+    g_autoptr(ElfFile) separate = file ? debug_file_find(&places, file) : NULL;
+
+    return file ? image_load(file, separate) : NULL;
+}
+
+static struct image *load(const GString *file, const char *debug_name, GError **error)
+{
     int fd = file_of(file->str, file->len);
-    struct image *image = image_load_elf_from(fd, debug_dir, error);
+    struct image *image = load_from(fd, debug_name, error);
 
     assert_int_equal(close(fd), 0);
     return image;
@@ -153,7 +163,7 @@ static void test_oversized_parts_cost_only_their_names(void **state)
     int fd = file_of(file->str, file->len);
 
     assert_int_equal(ftruncate(fd, INT64_C(1) << 40), 0);
-    g_autoptr(Image) image = image_load_elf(fd, NULL);
+    g_autoptr(Image) image = load_from(fd, "none", NULL);
 
     close(fd);
     assert_string_equal(name_at(image, code_offset(file) + 16), "exported");

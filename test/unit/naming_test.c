@@ -88,7 +88,7 @@ static void assert_name(struct scene *scene, struct mapping *mapping, uint32_t p
 
     binaries_request(scene->binaries, mapping, pid, row.leaf.address);
     binaries_wait(scene->binaries, LOADING_NS);
-    assert_true(binaries_locate(scene->binaries, &row.leaf));
+    assert_true(binaries_locate(scene->binaries, &row.leaf, (struct locating){ 0 }));
     assert_string_equal(
         row.leaf.location && row.leaf.location->function ? row.leaf.location->function : "",
         expected);
@@ -179,7 +179,8 @@ static void test_owner_gets_half_of_the_room_for_names_and_gets_it_back(void **s
 {
     struct scene *scene = *state;
     int fd = open(scene->own_path, O_RDONLY | O_CLOEXEC);
-    struct image *image = image_load_elf(fd, NULL);
+    g_autoptr(ElfFile) file = elf_file_open(fd, NULL);
+    struct image *image = image_load(file, NULL);
     struct cfi *cfi = cfi_load(fd);
 
     close(fd);

@@ -1,0 +1,47 @@
+#include "symbols/effort.h"
+
+#include <time.h>
+
+#include "model/units.h"
+
+#define CREDIT_BYTES (16 << 10)
+
+static int64_t cpu_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+void effort_begin(struct effort *effort, int64_t most_ns)
+{
+    effort->start_ns = cpu_ns();
+    effort->end_ns = effort->start_ns + (most_ns < effort->left_ns ? most_ns : effort->left_ns);
+    effort->is_spent = effort->left_ns <= 0;
+}
+
+void effort_end(struct effort *effort)
+{
+    effort->left_ns -= cpu_ns() - effort->start_ns;
+}
+
+bool effort_spend(struct effort *effort, size_t size_bytes)
+{
+    struct timespec coarse;
+
+    /* Reading the CPU clock is a system call, so it is done once a tick. */
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+    if (coarse.tv_nsec != effort->tick) {
+        effort->tick = coarse.tv_nsec;
+        effort->is_spent |= cpu_ns() > effort->end_ns;
+    }
+    if (!effort->is_spent && size_bytes > effort->credit_bytes) {
+        effort->is_spent = !share_take_spare(effort->share, size_bytes + CREDIT_BYTES);
+        effort->credit_bytes += effort->is_spent ? 0 : size_bytes + CREDIT_BYTES;
+    }
+    if (effort->is_spent)
+        return false;
+    effort->credit_bytes -= size_bytes;
+    return true;
+}
