@@ -29,7 +29,7 @@ int64_t cu_poll(void)
 #else
 static int64_t waited_ns;
 
-__attribute__((noinline)) void cudaStreamSynchronize(void)
+static __attribute__((noinline)) void cudaStreamSynchronize(void)
 {
     waited_ns += cu_poll();
 }

@@ -11,6 +11,7 @@
 static _Atomic int64_t solve_ns;
 
 #define WORK(name)                                                                                 \
+    int64_t name(int64_t cpu_ms);                                                                  \
     __attribute__((noinline)) int64_t name(int64_t cpu_ms)                                         \
     {                                                                                              \
         __asm__ volatile("" : : "r"(#name)); /* so that no two are merged */                       \

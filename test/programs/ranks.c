@@ -9,6 +9,8 @@
 
 static int64_t elsewhere_ns;
 
+/* Not static, so that the compiler keeps its name. */
+void compute(int64_t cpu_ms);
 __attribute__((noinline)) void compute(int64_t cpu_ms)
 {
     elsewhere_ns += spin_cpu_ns(cpu_ms * 1000000);

@@ -11,6 +11,8 @@
 
 static _Atomic int64_t computed_ns, acquiring_ns;
 
+/* Not static, so that the compiler keeps its name. */
+void compute(int64_t cpu_ms);
 __attribute__((noinline)) void compute(int64_t cpu_ms)
 {
     computed_ns += spin_cpu_ns(cpu_ms * 1000000);
