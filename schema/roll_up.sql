@@ -26,7 +26,7 @@ INSERT INTO function_usage
 SELECT ?2, time_s / ?2 * ?2, series, function, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
        sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
-FROM function_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4 AND (?2 < 3600 OR event = 0)
+FROM function_usage WHERE ?2 < 3600 AND step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, function, event, CASE WHEN ?2 < 600 OR function = 0 THEN cpu END;
 
 INSERT INTO program_usage
@@ -39,7 +39,7 @@ INSERT INTO stack_usage
 SELECT ?2, time_s / ?2 * ?2, series, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
        sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed)
-FROM stack_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+FROM stack_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4 AND (?2 < 3600 OR event = 0)
 GROUP BY 2, series, event, samples > 0, CASE WHEN ?2 < 600 THEN cpu END;
 
 INSERT INTO phase_total
@@ -63,8 +63,6 @@ GROUP BY 2, node, process, kind;
 INSERT OR REPLACE INTO series_seen
 SELECT series, max(time_s) FROM (
     SELECT series, time_s FROM usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
-    UNION ALL
-    SELECT series, time_s FROM function_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM program_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL

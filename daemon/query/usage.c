@@ -39,6 +39,9 @@ static const struct facts plain_facts = { "usage", USAGE_COLUMNS, NULL, 1 };
 static const struct facts thread_facts = {
     "function_usage", FUNCTION_COLUMNS, NULL, 10, true, 600
 };
+/* function_usage has no hours. */
+static const struct facts thread_hour_facts = { "stack_usage", STACK_COLUMNS, ":step = 3600", 10,
+                                                true };
 static const struct facts line_facts = { "stack_usage", STACK_COLUMNS, NULL, 10, true, 600 };
 /* These two together have the same sums in far fewer rows, without pid, rank, thread and CPU. */
 static const struct facts program_facts = { "program_usage", FUNCTION_COLUMNS, NULL, 10, true };
@@ -252,6 +255,8 @@ static void fill(struct reading *reading)
     sum_rows(reading, &facts, &groups);
     if (choose_facts(request) == &program_facts)
         sum_rows(reading, &sub_minute_facts, &groups);
+    if (choose_facts(request) == &thread_facts)
+        sum_rows(reading, &thread_hour_facts, &groups);
     sampled_close_groups(&groups);
     write_table(reading, &groups);
     if (request_groups_by(request, DIMENSION_FUNCTION))

@@ -215,7 +215,7 @@ CREATE TABLE usage (
 ) WITHOUT ROWID;
 
 -- usage again, by the sampled function. It has no 1 s tier, and its 10 s tier includes the
--- window that is still open. Its 3600 s tier has only event 0; program_usage has the others.
+-- window that is still open. It has no 3600 s tier: program_usage and stack_usage stand for it.
 CREATE TABLE function_usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -246,7 +246,7 @@ CREATE TABLE program_usage (
     PRIMARY KEY (step_s, time_s, series, function, event, sampled)
 ) WITHOUT ROWID;
 
--- The tree of the stacks that one node sampled in one hour, in pieces: see store/packing.h.
+-- The tree of the stacks that one node sampled in one hour, in pieces: see docs/store.md.
 CREATE TABLE stack_tree (
     hour_s INTEGER NOT NULL,
     node INTEGER NOT NULL,
@@ -255,10 +255,10 @@ CREATE TABLE stack_tree (
     PRIMARY KEY (hour_s, node, first_frame)
 ) WITHOUT ROWID;
 
--- function_usage again, in the same tiers, by stack instead of function. packed has the samples
--- of each stack in the tree of its hour. Unsampled time is a row without samples or stacks.
--- Several rows of a 10 s window may agree in series, event and CPU. It has row ids because a table
--- without them gives most of a page to the end of each blob over 1 KB.
+-- function_usage again, by stack instead of function, and with a 3600 s tier of event 0 alone.
+-- packed has the samples of each stack in the tree of its hour. Unsampled time is a row without
+-- samples or stacks. Several rows of one window may agree in series, event and CPU. It has row ids
+-- because a table without them gives most of a page to the end of each blob over 1 KB.
 CREATE TABLE stack_usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,

@@ -123,12 +123,6 @@ static struct series_key series_of(const struct job *job, int rank, int phase, e
                                 1000 + process, state };
 }
 
-/* A counter's sample has no stack to show that it is MPI's. */
-static enum state state_of(const struct place *place, uint32_t event)
-{
-    return event && place->state == STATE_MPI ? STATE_COMPUTE : place->state;
-}
-
 static double share_of(const struct place *place, uint32_t event)
 {
     return events[event].is_fault ? place->fault_share : place->time_share;
@@ -140,7 +134,7 @@ static void add_functions(struct window *window, const struct job *job, int rank
         int ways = event ? 1 : WAYS;
 
         EACH (struct place, place, job->program->places) {
-            struct series_key series = series_of(job, rank, place->phase, state_of(place, event));
+            struct series_key series = series_of(job, rank, place->phase, place->state);
 
             for (int way = 0; way < ways; way++)
                 add_code(window, job,
@@ -157,7 +151,7 @@ static void add_totals(struct window *window, const struct job *job, int rank, i
         double shares[PHASES][STATES] = { 0 };
 
         EACH (struct place, place, job->program->places)
-            shares[place->phase][state_of(place, event)] += share_of(place, event);
+            shares[place->phase][place->state] += share_of(place, event);
         for (int phase = 0; phase < PHASES; phase++) {
             for (enum state state = 0; state < STATES; state++)
                 add_usage(window, draw(series_of(job, rank, phase, state), job->first_cpu + rank,

@@ -9,7 +9,7 @@
 #define PHASES 8
 #define FUNCTIONS 200
 /* One function in ten is a library's: it runs in several phases, and takes the page faults. Every
- * other one of those is MPI's, and a fifth are the kernel's. */
+ * other one of those is MPI's, which half of the phases call, and a fifth are the kernel's. */
 #define LIBRARY_EVERY 10
 #define LIBRARY_PHASES 4
 #define HOT_FUNCTIONS 20
@@ -93,7 +93,7 @@ static void program_add_places(struct program *program, int function, GRand *ran
                                                        : STATE_COMPUTE };
 
     for (int i = 0; i < phases; i++) {
-        place.phase = (function + i) % PHASES;
+        place.phase = place.state == STATE_MPI ? 2 * i + 1 : (function + i) % PHASES;
         for (int way = 0; way < WAYS; way++)
             place.callers[way] = program_stack(program, place.phase, random);
         for (int line = 0; line < lines; line++) {

@@ -85,6 +85,7 @@ void query_store_roll_up(sqlite3 *db, int seconds)
                         tables[i].name, tables[i].keys, tables[i].sums, tables[i].name,
                         tables[i].finest_s, tables[i].keys);
     }
+    query_store_run(db, "DELETE FROM function_usage WHERE step_s = 3600");
 }
 
 static GArray *gathered(sqlite3_context *context, size_t element_bytes)

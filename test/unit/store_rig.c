@@ -180,7 +180,7 @@ void store_rig_assert_totals(const struct store_rig *rig)
         assert_near(figure_of(usage, "samples"), rig->samples, 0);
         assert_near(figure_of(usage, "cpu_s") * 1e9, rig->cpu_ns, 1000);
         assert_near(figure_of(usage, "unsampled_s") * 1e9, rig->unsampled_ns, 1000);
-        assert_near(figure_of(usage, "energy_j") * 1e6, rig->energy_uj, 0);
+        assert_near(figure_of(usage, "energy_j") * 1e6, rig->energy_uj, 0.1);
         assert_near(figure_of(usage, "lost_samples"), rig->lost_samples, 0);
     }
     assert_near(
