@@ -30,6 +30,20 @@ static void test_fortran_procedure_follows_its_module(void **state)
     assert_reads("heat_grid_mp_step_", "heat_grid::step");
 }
 
+static void test_clone_is_its_function_and_a_parallel_region_is_not(void **state)
+{
+    assert_reads("solve.part.0.cold", "solve");
+    assert_reads("solve.constprop.0.isra.0", "solve");
+    assert_reads("__heat_MOD_step.lto_priv.0", "heat::step");
+    assert_reads("_ZN4heat4step17h0123456789abcdefE.llvm.123", "heat::step");
+    assert_reads("solve._omp_fn.1.cold", "solve._omp_fn.1");
+    assert_reads("_ZN2md3runEv._omp_fn.0", "md::run._omp_fn.0");
+    assert_reads("__heat_MOD_step._omp_fn.0", "heat::step._omp_fn.0");
+    assert_reads("_ZN2md3runEv.omp_outlined", "md::run.omp_outlined");
+    assert_reads(".omp_outlined..3", ".omp_outlined..3");
+    assert_reads("runtime.main", "runtime.main");
+}
+
 static void test_other_names_stay(void **state)
 {
     static const char *const names[] = {
@@ -75,6 +89,7 @@ int main(void)
         cmocka_unit_test(test_cpp_loses_its_parameters),
         cmocka_unit_test(test_rust_loses_its_hash),
         cmocka_unit_test(test_fortran_procedure_follows_its_module),
+        cmocka_unit_test(test_clone_is_its_function_and_a_parallel_region_is_not),
         cmocka_unit_test(test_other_names_stay),
         cmocka_unit_test(test_name_that_expands_without_end_is_cut),
     };

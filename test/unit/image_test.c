@@ -3,60 +3,23 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include "samples.h"
 #include "symbols/debug_file.h"
 #include "symbols/image.h"
 
 typedef struct image Image;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
 
-static char *samples_dir;
-
-static int run_in_samples(char **argv)
-{
-    int status = -1;
-
-    g_spawn_sync(samples_dir, argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL, &status,
-                 NULL);
-    return status;
-}
-
 static int make_samples(void **state)
 {
-    g_autofree char *script = realpath("test/unit/image_samples", NULL);
-
-    samples_dir = g_dir_make_tmp("phasor-test-XXXXXX", NULL);
-    return run_in_samples((char *[]){ script, NULL });
-}
-
-static int remove_samples(void **state)
-{
-    return run_in_samples((char *[]){ "rm", "-r", samples_dir, NULL });
-}
-
-static GString *read_sample(const char *name)
-{
-    g_autofree char *path = g_build_filename(samples_dir, name, NULL);
-    g_autofree char *bytes = NULL;
-    gsize size_bytes = 0;
-
-    assert_true(g_file_get_contents(path, &bytes, &size_bytes, NULL));
-    return g_string_new_len(bytes, size_bytes);
-}
-
-static int file_of(const char *bytes, size_t size_bytes)
-{
-    int fd = memfd_create("sample", 0);
-
-    assert_int_equal(write(fd, bytes, size_bytes), size_bytes);
-    return fd;
+    return samples_make("test/unit/image_samples");
 }
 
 static struct image *load_from(int fd, const char *debug_name, GError **error)
 {
-    g_autofree char *debug_dir = g_build_filename(samples_dir, debug_name, NULL);
+    g_autofree char *debug_dir = samples_path(debug_name);
     struct debug_places places = { debug_dir, "/nowhere/sample", { .st_uid = geteuid() } };
     g_autoptr(ElfFile) file = elf_file_open(fd, error);
     g_autoptr(ElfFile) separate = file ? debug_file_find(&places, file) : NULL;
@@ -66,7 +29,7 @@ static struct image *load_from(int fd, const char *debug_name, GError **error)
 
 static struct image *load(const GString *file, const char *debug_name, GError **error)
 {
-    int fd = file_of(file->str, file->len);
+    int fd = samples_file_of(file->str, file->len);
     struct image *image = load_from(fd, debug_name, error);
 
     assert_int_equal(close(fd), 0);
@@ -88,7 +51,7 @@ static uint64_t code_offset(const GString *file)
 static void assert_name(const char *sample, const char *debug_name, unsigned at_bytes,
                         const char *expected)
 {
-    g_autoptr(GString) file = read_sample(sample);
+    g_autoptr(GString) file = samples_read(sample);
     g_autoptr(Image) image = load(file, debug_name, NULL);
 
     assert_string_equal(image_build_id(image), "abcdef01");
@@ -97,7 +60,7 @@ static void assert_name(const char *sample, const char *debug_name, unsigned at_
 
 static void test_function_covers_its_own_bytes_only(void **state)
 {
-    g_autoptr(GString) file = read_sample("full");
+    g_autoptr(GString) file = samples_read("full");
     g_autoptr(Image) image = load(file, "none", NULL);
     uint64_t code = code_offset(file);
     struct image_symbol symbol;
@@ -135,21 +98,49 @@ static void test_stripped_names_come_from_matching_debug_data(void **state)
 
 static void test_stubs_are_named_as_binutils_names_them(void **state)
 {
-    g_autoptr(GString) stubs = read_sample("stubs");
+    g_autoptr(GString) stubs = samples_read("stubs");
     g_auto(GStrv) words = g_strsplit_set(g_strchomp(stubs->str), " \n", -1);
 
     assert_int_equal(g_strv_length(words), 4 * 3);
     for (char **word = words; *word; word += 3) {
-        g_autoptr(GString) file = read_sample(word[0]);
+        g_autoptr(GString) file = samples_read(word[0]);
         g_autoptr(Image) image = load(file, "none", NULL);
 
         assert_string_equal(name_at(image, g_ascii_strtoull(word[1], NULL, 16) + 8), word[2]);
     }
 }
 
+static void test_stripped_program_keeps_the_starts_of_its_functions(void **state)
+{
+    g_autoptr(GString) full_file = samples_read("program");
+    g_autoptr(GString) file = samples_read("bare");
+    g_autoptr(Image) full = load(full_file, "none", NULL);
+    g_autoptr(Image) bare = load(file, "none", NULL);
+    g_autoptr(GString) kept = g_string_new(NULL);
+    unsigned compared = 0;
+
+    for (uint64_t at = 0; at < file->len; at += 3) {
+        struct image_symbol symbol;
+
+        if (image_find(bare, at, &symbol)) {
+            assert_string_equal(symbol.name, name_at(full, at));
+            g_string_append(kept, symbol.name);
+        } else if (image_entry_at(bare, at) != UINT64_MAX && image_find(full, at, &symbol) &&
+                   !strcmp(symbol.name, "main")) {
+            assert_int_equal(image_entry_at(bare, at), symbol.offset_bytes);
+            compared++;
+        }
+    }
+    assert_true(compared > 1);
+    assert_contains(kept->str, "_start");
+#ifdef __x86_64__
+    assert_contains(kept->str, "__restore_rt");
+#endif
+}
+
 static void test_oversized_parts_cost_only_their_names(void **state)
 {
-    g_autoptr(GString) file = read_sample("full");
+    g_autoptr(GString) file = samples_read("full");
     Elf64_Ehdr *header = (Elf64_Ehdr *)file->str;
     Elf64_Shdr *sections = (Elf64_Shdr *)(file->str + header->e_shoff);
     g_autoptr(GError) error = NULL;
@@ -160,7 +151,7 @@ static void test_oversized_parts_cost_only_their_names(void **state)
     for (int i = 0; i < header->e_shnum; i++)
         if (sections[i].sh_type == SHT_SYMTAB)
             sections[i].sh_size = sizeof(Elf64_Sym) << 25;
-    int fd = file_of(file->str, file->len);
+    int fd = samples_file_of(file->str, file->len);
 
     assert_int_equal(ftruncate(fd, INT64_C(1) << 40), 0);
     g_autoptr(Image) image = load_from(fd, "none", NULL);
@@ -177,19 +168,13 @@ static void test_oversized_parts_cost_only_their_names(void **state)
 
 static void damage(GString *file, GRand *random)
 {
-    static const uint64_t extremes[] = { 0, 1, 2, 11, 0xffff, INT32_MAX, INT64_MAX, UINT64_MAX };
     /* The tables are at the two ends, and padding is in between. */
     int reach_bytes = MIN(file->len - 8, 2048);
 
     for (int count = g_rand_int_range(random, 1, 12); count; count--) {
         size_t at = g_rand_int_range(random, 0, reach_bytes);
 
-        at = g_rand_boolean(random) ? at : file->len - 8 - at;
-        if (g_rand_boolean(random))
-            file->str[at] = g_rand_int(random);
-        else
-            memcpy(file->str + at / 4 * 4, &extremes[g_rand_int(random) % G_N_ELEMENTS(extremes)],
-                   g_rand_boolean(random) ? 4 : 8);
+        samples_damage_at(file, g_rand_boolean(random) ? at : file->len - 8 - at, random);
     }
     if (g_rand_int_range(random, 0, 8) == 0)
         g_string_truncate(file, g_rand_int_range(random, 0, file->len));
@@ -198,8 +183,8 @@ static void damage(GString *file, GRand *random)
 static void test_damaged_file_gives_valid_names_or_an_error(void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    g_autoptr(GString) full = read_sample("full");
-    g_autoptr(GString) embedded = read_sample("embedded");
+    g_autoptr(GString) full = samples_read("full");
+    g_autoptr(GString) embedded = samples_read("embedded");
     unsigned refused = 0, named = 0;
 
     for (int round = 0; round < 4000; round++) {
@@ -234,7 +219,7 @@ static void *load_repeatedly(void *file)
 
 static void test_threads_load_side_by_side(void **state)
 {
-    g_autoptr(GString) file = read_sample("stripped");
+    g_autoptr(GString) file = samples_read("stripped");
     GThread *threads[4];
 
     for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
@@ -257,7 +242,7 @@ static void test_vdso_agrees_with_the_dynamic_linker(void **state)
 
 static struct image *load_kernel(const char *text, GError **error)
 {
-    int fd = file_of(text, strlen(text));
+    int fd = samples_file_of(text, strlen(text));
     struct image *image = image_load_kernel(fd, error);
 
     assert_int_equal(close(fd), 0);
@@ -328,6 +313,7 @@ int main(void)
         cmocka_unit_test(test_best_alias_is_shown),
         cmocka_unit_test(test_stripped_names_come_from_matching_debug_data),
         cmocka_unit_test(test_stubs_are_named_as_binutils_names_them),
+        cmocka_unit_test(test_stripped_program_keeps_the_starts_of_its_functions),
         cmocka_unit_test(test_oversized_parts_cost_only_their_names),
         cmocka_unit_test(test_damaged_file_gives_valid_names_or_an_error),
         cmocka_unit_test(test_threads_load_side_by_side),
@@ -337,5 +323,5 @@ int main(void)
         cmocka_unit_test(test_hidden_kernel_addresses_name_the_setting),
     };
 
-    return cmocka_run_group_tests(tests, make_samples, remove_samples);
+    return cmocka_run_group_tests(tests, make_samples, samples_remove);
 }

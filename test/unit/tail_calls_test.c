@@ -27,7 +27,8 @@ static void count_nameless(const GByteArray *file, const char *path, size_t coun
     int fd = memfd_create("library", 0);
 
     assert_int_equal(write(fd, file->data, file->len), file->len);
-    struct image *image = image_load_elf_from(fd, "/nonexistent", NULL);
+    g_autoptr(ElfFile) library = elf_file_open(fd, NULL);
+    struct image *image = image_load(library, NULL);
     struct tail_calls *calls = tail_calls_load(fd, path, image);
 
     for (uint64_t offset_bytes = 0, start; image && offset_bytes < file->len; offset_bytes += 16) {

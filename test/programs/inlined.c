@@ -1,0 +1,30 @@
+/* Spins in an inlined function, once it has read a line. -DNAME names that function. */
+#include <stdio.h>
+
+#include "spin.h"
+
+#ifndef NAME
+#define NAME first
+#endif
+
+static inline __attribute__((always_inline)) void NAME(void)
+{
+    SPIN(1000000); /* the hot line */
+}
+
+static __attribute__((noinline)) void work(void)
+{
+    int64_t start_ns = now_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    while (now_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns < 500000000)
+        NAME();
+}
+
+int main(void)
+{
+    puts("started");
+    if (fflush(stdout) || getchar() == EOF)
+        return 1;
+    work();
+    return 0;
+}
