@@ -28,7 +28,7 @@ static void count_nameless(const GByteArray *file, const char *path, size_t coun
 
     assert_int_equal(write(fd, file->data, file->len), file->len);
     g_autoptr(ElfFile) library = elf_file_open(fd, NULL);
-    struct image *image = image_load(library, NULL);
+    struct image *image = library ? image_load(library, NULL) : NULL;
     struct tail_calls *calls = tail_calls_load(fd, path, image);
 
     for (uint64_t offset_bytes = 0, start; image && offset_bytes < file->len; offset_bytes += 16) {
