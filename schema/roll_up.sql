@@ -42,6 +42,12 @@ SELECT ?2, time_s / ?2 * ?2, series, event,
 FROM stack_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4 AND (?2 < 3600 OR event = 0)
 GROUP BY 2, series, event, samples > 0, CASE WHEN ?2 < 600 THEN cpu END;
 
+INSERT INTO program_stacks
+SELECT ?2, time_s / ?2 * ?2, series, event,
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed)
+FROM program_stacks WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, event, samples > 0;
+
 INSERT INTO phase_total
 SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
        CAST(total(calls) AS INTEGER), CAST(total(wall_ns) AS INTEGER),

@@ -8,7 +8,7 @@
 
 struct places {
     sqlite3_stmt *statement;
-    GHashTable *by_location, *calls;
+    GHashTable *by_location, *by_labels, *calls;
     struct place unsampled;
 };
 
@@ -24,7 +24,7 @@ static guint hash_call(gconstpointer data)
 {
     const struct call *call = data;
 
-    return ((uintptr_t)call->caller * HASH_ODD + (uintptr_t)call->identity) * HASH_ODD >> 32;
+    return hash_pair((uintptr_t)call->caller, (uintptr_t)call->identity);
 }
 
 static gboolean calls_equal(gconstpointer a, gconstpointer b)
@@ -34,11 +34,26 @@ static gboolean calls_equal(gconstpointer a, gconstpointer b)
     return x->caller == y->caller && x->identity == y->identity;
 }
 
+static guint hash_labels(gconstpointer data)
+{
+    const struct place *place = data;
+
+    return hash_pair((uintptr_t)place->function_label, (uintptr_t)place->location_label);
+}
+
+static gboolean labels_equal(gconstpointer a, gconstpointer b)
+{
+    const struct place *x = a, *y = b;
+
+    return x->function_label == y->function_label && x->location_label == y->location_label;
+}
+
 struct places *places_new(void)
 {
     struct places *places = g_new0(struct places, 1);
 
     places->by_location = g_hash_table_new_full(NULL, NULL, NULL, free_place);
+    places->by_labels = g_hash_table_new(hash_labels, labels_equal);
     places->calls = g_hash_table_new_full(hash_call, calls_equal, g_free, NULL);
     return places;
 }
@@ -47,6 +62,7 @@ void places_free(struct places *places)
 {
     sqlite3_finalize(places->statement);
     g_hash_table_unref(places->by_location);
+    g_hash_table_unref(places->by_labels);
     g_hash_table_unref(places->calls);
     g_free(places);
 }
@@ -55,10 +71,16 @@ static void label(struct reading *reading, struct place *place, int64_t function
 {
     const struct entry *in_function = catalog_entry_if_used(reading, CATALOG_FUNCTION, function);
     const struct entry *at_location = catalog_entry_if_used(reading, CATALOG_LOCATION, location);
+    GHashTable *by_labels = reading->places->by_labels;
+    const struct place *alike;
 
     place->function_label = in_function->values;
     place->location_label = at_location->values;
     place->is_selected = in_function->label && at_location->label;
+    alike = g_hash_table_lookup(by_labels, place);
+    place->label_number = alike ? alike->label_number : g_hash_table_size(by_labels);
+    if (!alike)
+        g_hash_table_add(by_labels, place);
 }
 
 static void read_place(struct reading *reading, struct place *place, uint32_t location)
@@ -127,8 +149,8 @@ const struct call *call_root(bool is_complete)
     return &roots[is_complete];
 }
 
-const struct call *call_extend(struct reading *reading, const struct call *caller,
-                               struct place *place)
+static const struct call *find_call(struct reading *reading, const struct call *caller,
+                                    struct place *place)
 {
     const struct format *format = reading->request->format;
     bool has_places = format && format->has_places;
@@ -149,6 +171,14 @@ const struct call *call_extend(struct reading *reading, const struct call *calle
     g_hash_table_add(reading->places->calls, call);
     refuse_past(reading, reading->places->calls, QUERY_MAX_CALLS, "frames");
     return call;
+}
+
+const struct call *call_extend(struct reading *reading, const struct call *caller,
+                               struct place *place)
+{
+    if (!place->latest_call || place->latest_call->caller != caller)
+        place->latest_call = find_call(reading, caller, place);
+    return place->latest_call;
 }
 
 int call_compare(const struct call *a, const struct call *b)

@@ -12,11 +12,10 @@ struct place {
 
     /* Its values for by=, and whether it passes the filters on frames. */
     GBytes *function_label, *location_label;
+    uint32_t label_number; /* equal where both labels are */
     bool is_selected;
 
-    /* For the view, to keep what it worked out from an earlier frame. */
-    struct group *group;
-    uint64_t group_serial;
+    const struct call *latest_call;
     json_t *json_name;
 };
 

@@ -28,14 +28,14 @@ struct writer {
     GPtrArray *mappings; /* Pprof__Mapping; written last, since their addresses decide their ends */
 };
 
-static guint hash_pair(gconstpointer data)
+static guint hash_key(gconstpointer data)
 {
     const struct pair *pair = data;
 
-    return (pair->first * HASH_ODD + pair->second) * HASH_ODD >> 32;
+    return hash_pair(pair->first, pair->second);
 }
 
-static gboolean pairs_equal(gconstpointer a, gconstpointer b)
+static gboolean keys_equal(gconstpointer a, gconstpointer b)
 {
     return memcmp(a, b, sizeof(struct pair)) == 0;
 }
@@ -278,8 +278,8 @@ void pprof_write(GString *out, const struct profile *profile)
 {
     g_autoptr(GByteArray) packed = g_byte_array_new();
     g_autoptr(GHashTable) texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GHashTable) functions = g_hash_table_new_full(hash_pair, pairs_equal, g_free, NULL);
-    g_autoptr(GHashTable) locations = g_hash_table_new_full(hash_pair, pairs_equal, g_free, NULL);
+    g_autoptr(GHashTable) functions = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+    g_autoptr(GHashTable) locations = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
     g_autoptr(GHashTable) mappings_by_module = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) mappings = g_ptr_array_new_with_free_func(g_free);
     struct writer writer = {

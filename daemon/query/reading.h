@@ -53,5 +53,10 @@ static inline void add_saturating(int64_t *sum, int64_t amount)
 /* Multiplying by it spreads the low bits of a key over the high ones. */
 #define HASH_ODD UINT64_C(0x9e3779b97f4a7c15)
 
+static inline guint hash_pair(uint64_t first, uint64_t second)
+{
+    return (first * HASH_ODD + second) * HASH_ODD >> 32;
+}
+
 /* A 64-bit id as the key of a direct hash table. */
 #define ID_KEY(id) ((gpointer)(intptr_t)(id))

@@ -5,6 +5,12 @@
 
 #define CPU_UNKNOWN (-1)
 
+bool sampled_needs_threads(const struct request *request)
+{
+    return request_uses(request, DIMENSION_PID) || request_uses(request, DIMENSION_RANK) ||
+           request_uses(request, DIMENSION_THREAD) || request_uses(request, DIMENSION_CPU);
+}
+
 void sampled_start_scan(struct scan *scan, struct reading *reading, const struct facts *facts)
 {
     struct facts wanted = *facts;

@@ -26,6 +26,9 @@ struct cpu_time {
       "the same, with idle power for the share of the CPUs that it took" }
 /* clang-format on */
 
+/* Whether the request tells a program's processes, threads or CPUs apart. */
+bool sampled_needs_threads(const struct request *request);
+
 /* Scans facts that start with USAGE_COLUMNS over the scope's plan. */
 void sampled_start_scan(struct scan *scan, struct reading *reading, const struct facts *facts);
 /* In such a scan. NULL if the row's CPU is not selected. */

@@ -7,7 +7,7 @@
 #include "model/each.h"
 #include "query/coverage.h"
 #include "query/forest.h"
-#include "query/places.h"
+#include "query/place_groups.h"
 #include "query/times.h"
 
 /* Far more than the collector keeps, with what is inlined. */
@@ -16,6 +16,11 @@
 #define FRAMES_PER_LOOK_AT_CLOCK 20000
 
 const struct facts stack_time_facts = { "stack_usage", STACK_COLUMNS, "event = 0", 10, true };
+/* These two together have the same sums in far fewer rows, without pid, rank, thread and CPU. */
+static const struct facts program_facts = { "program_stacks", STACK_COLUMNS, "event = 0", 10,
+                                            true };
+static const struct facts sub_minute_facts = { "stack_usage", STACK_COLUMNS,
+                                               ":step < 60 AND event = 0", 10, true };
 
 /* What is known of the stack that ends in a frame. */
 struct mark {
@@ -35,7 +40,7 @@ struct frame_sum {
 
 struct summing {
     struct reading *reading;
-    struct groups *groups;
+    struct place_groups *finder;
     bool has_stack, has_completeness, is_inclusive;
     bool allows[STACK_COMPLETE + 1];
     int64_t samples[STACK_COMPLETE + 1];
@@ -44,7 +49,7 @@ struct summing {
 
     /* The batch. */
     struct group_key key;
-    uint64_t key_serial, covered;
+    uint64_t covered;
     int64_t hour_s, node;
     struct tree *tree;
     GArray *sums; /* struct frame_sum, callers first, after one that the roots share */
@@ -84,10 +89,7 @@ static bool recurs(struct summing *summing, uint32_t frame, const struct place *
 {
     count_work(summing, mark_of(summing, frame)->depth);
     while ((frame = caller_of(summing, frame)) >= TREE_FIRST_FRAME) {
-        const struct place *around = mark_of(summing, frame)->place;
-
-        if (around->function_label == place->function_label &&
-            around->location_label == place->location_label)
+        if (mark_of(summing, frame)->place->label_number == place->label_number)
             return true;
     }
     return false;
@@ -149,13 +151,14 @@ static void join_batch(struct summing *summing, uint32_t frame)
 static struct group *find_group(struct summing *summing, const struct place *place,
                                 const struct call *call, enum completeness completeness)
 {
-    struct group_key key = summing->key;
+    /* `complete` comes with `stack`. */
+    if (!summing->has_completeness)
+        return place_groups_find(summing->finder, place);
+    struct group_key key = place_groups_key(summing->finder, place);
 
-    key.labels[CATALOG_FUNCTION] = place->function_label;
-    key.labels[CATALOG_LOCATION] = place->location_label;
     key.part[PART_STACK] = (intptr_t)call;
-    key.part[PART_COMPLETENESS] = summing->has_completeness ? completeness : 0;
-    return groups_find(summing->groups, &key);
+    key.part[PART_COMPLETENESS] = completeness;
+    return groups_find(summing->finder->groups, &key);
 }
 
 static void add_to_group(struct summing *summing, struct group *group,
@@ -166,18 +169,6 @@ static void add_to_group(struct summing *summing, struct group *group,
     group->covered |= summing->covered;
     sampled_add_cpu_time(&sums->self, &part->self);
     add_saturating(&sums->inclusive_ns, part->inclusive_ns);
-}
-
-static struct group *group_of_frame(struct summing *summing, const struct mark *mark)
-{
-    struct place *place = mark->place;
-
-    /* Without `complete`, which comes with `stack`, the place settles the group. */
-    if (summing->has_completeness || place->group_serial != summing->key_serial) {
-        place->group = find_group(summing, place, mark->call, completeness_of(mark));
-        place->group_serial = summing->key_serial;
-    }
-    return place->group;
 }
 
 static void end_batch(struct summing *summing)
@@ -195,7 +186,8 @@ static void end_batch(struct summing *summing)
             if (mark->is_recursive)
                 sum->sums.inclusive_ns = 0;
         }
-        add_to_group(summing, group_of_frame(summing, mark), &sum->sums);
+        add_to_group(summing, find_group(summing, mark->place, mark->call, completeness_of(mark)),
+                     &sum->sums);
         mark->sum = 0;
     }
     g_array_set_size(summing->sums, 1);
@@ -209,16 +201,14 @@ static void enter_batch(struct summing *summing, const struct scan *scan,
     int64_t hour_s = round_down(scan->time_s, TREE_SPAN_S), node = series->node->id;
     uint64_t covered =
         COVERED_CPU_TIME | coverage_of_window(reading->coverage, node, scan->window_s);
-    bool is_same_key;
 
     key.labels[CATALOG_CPU] = sampled_label_cpu(scan);
-    is_same_key = memcmp(&key, &summing->key, sizeof key) == 0;
-    if (is_same_key && hour_s == summing->hour_s && node == summing->node &&
-        covered == summing->covered)
+    if (memcmp(&key, &summing->key, sizeof key) == 0 && hour_s == summing->hour_s &&
+        node == summing->node && covered == summing->covered)
         return;
     end_batch(summing);
     summing->key = key;
-    summing->key_serial += !is_same_key;
+    place_groups_enter(summing->finder, &key);
     summing->hour_s = hour_s;
     summing->node = node;
     summing->covered = covered;
@@ -253,22 +243,20 @@ static void add_unsampled(struct summing *summing, struct cpu_time time)
                      &(struct stack_sums){ time, time.cpu_ns });
 }
 
-static void sum_rows(struct summing *summing)
+static void sum_rows(struct summing *summing, struct forest *forest, const struct facts *facts)
 {
     struct reading *reading = summing->reading;
-    g_auto(Forest) forest = { 0 };
     g_auto(Scan) scan = { 0 };
 
-    forest_init(&forest, reading, sizeof(struct mark));
-    for (sampled_start_scan(&scan, reading, &stack_time_facts); scan_next(&scan);) {
+    for (sampled_start_scan(&scan, reading, facts); scan_next(&scan);) {
         const struct series *series = catalog_series(reading, scan_integer(&scan, USAGE_SERIES));
 
         if (!series || !sampled_label_cpu(&scan))
             continue;
         enter_batch(summing, &scan, series);
-        summing->tree = forest_read_row(&forest, &scan, series->node->id);
-        if (summing->tree && forest.shares->len)
-            add_shares(summing, forest.shares, sampled_read_cpu_time(&scan));
+        summing->tree = forest_read_row(forest, &scan, series->node->id);
+        if (summing->tree && forest->shares->len)
+            add_shares(summing, forest->shares, sampled_read_cpu_time(&scan));
         else if (summing->tree)
             add_unsampled(summing, sampled_read_cpu_time(&scan));
     }
@@ -280,9 +268,11 @@ double stack_sums_read(struct reading *reading, struct groups *groups)
     const struct request *request = reading->request;
     g_autoptr(GArray) unvisited = g_array_new(false, false, sizeof(uint32_t));
     g_autoptr(GArray) sums = g_array_new(false, false, sizeof(struct frame_sum));
+    g_auto(PlaceGroups) finder = { 0 };
+    g_auto(Forest) forest = { 0 };
     struct summing summing = {
         .reading = reading,
-        .groups = groups,
+        .finder = &finder,
         .has_stack = request_groups_by(request, DIMENSION_STACK),
         .has_completeness = request_groups_by(request, DIMENSION_COMPLETE),
         .is_inclusive = request_is_inclusive(request),
@@ -293,7 +283,14 @@ double stack_sums_read(struct reading *reading, struct groups *groups)
         .sums = g_array_append_vals(sums, &(struct frame_sum){ 0 }, 1),
     };
 
-    sum_rows(&summing);
+    place_groups_init(&finder, groups);
+    forest_init(&forest, reading, sizeof(struct mark));
+    if (sampled_needs_threads(request)) {
+        sum_rows(&summing, &forest, &stack_time_facts);
+    } else {
+        sum_rows(&summing, &forest, &program_facts);
+        sum_rows(&summing, &forest, &sub_minute_facts);
+    }
     double incomplete = summing.samples[STACK_INCOMPLETE];
 
     return incomplete / MAX(incomplete + summing.samples[STACK_COMPLETE], 1);

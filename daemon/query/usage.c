@@ -5,7 +5,7 @@
 #include "query/coverage.h"
 #include "query/forest.h"
 #include "query/losses.h"
-#include "query/places.h"
+#include "query/place_groups.h"
 #include "query/sampled.h"
 #include "query/scope.h"
 
@@ -35,18 +35,27 @@ struct sums {
 #define FUNCTION_COLUMNS USAGE_COLUMNS ", function"
 #define USAGE_FUNCTION (USAGE_IDLE_UJ + 1)
 
-static const struct facts plain_facts = { "usage", USAGE_COLUMNS, NULL, 1 };
-static const struct facts thread_facts = {
-    "function_usage", FUNCTION_COLUMNS, NULL, 10, true, 600
+/* What a query reads: a table, and perhaps another for the tiers that the first one lacks. */
+struct tables {
+    struct facts first, second;
 };
-/* function_usage has no hours. */
-static const struct facts thread_hour_facts = { "stack_usage", STACK_COLUMNS, ":step = 3600", 10,
-                                                true };
-static const struct facts line_facts = { "stack_usage", STACK_COLUMNS, NULL, 10, true, 600 };
-/* These two together have the same sums in far fewer rows, without pid, rank, thread and CPU. */
-static const struct facts program_facts = { "program_usage", FUNCTION_COLUMNS, NULL, 10, true };
-static const struct facts sub_minute_facts = { "function_usage", FUNCTION_COLUMNS, ":step < 60", 10,
-                                               true };
+
+static const struct tables plain_tables = { { "usage", USAGE_COLUMNS, NULL, 1 } };
+static const struct tables thread_function_tables = {
+    { "function_usage", FUNCTION_COLUMNS, NULL, 10, true, 600 },
+    { "stack_usage", STACK_COLUMNS, ":step = 3600", 10, true },
+};
+static const struct tables thread_line_tables = { { "stack_usage", STACK_COLUMNS, NULL, 10, true,
+                                                    600 } };
+/* These have the same sums in far fewer rows, without pid, rank, thread and CPU. */
+static const struct tables program_function_tables = {
+    { "program_usage", FUNCTION_COLUMNS, NULL, 10, true },
+    { "function_usage", FUNCTION_COLUMNS, ":step < 60", 10, true },
+};
+static const struct tables program_line_tables = {
+    { "program_stacks", STACK_COLUMNS, NULL, 10, true },
+    { "stack_usage", STACK_COLUMNS, ":step < 60", 10, true },
+};
 
 /* Gives the number of counters if there is none. */
 static size_t counter_of_event(const GArray *counters, int64_t event)
@@ -67,59 +76,94 @@ static size_t counter_of_name(const GArray *counters, const char *name)
     return i;
 }
 
-/* The amount of a counter is in time->cpu_ns. */
-static void add_amount(struct groups *groups, const struct group_key *key, uint64_t covered,
-                       int64_t event, const struct cpu_time *time)
+/* A measured row, or a part of one. */
+struct amount {
+    uint64_t covered;
+    int64_t event;
+    size_t counter;
+    struct cpu_time time; /* for a counter, cpu_ns alone is set, and is its count */
+};
+
+static struct amount read_amount(const struct scan *scan, const struct series *series)
 {
-    const GArray *counters = groups->reading->coverage->counters;
-    struct group *group = groups_find(groups, key);
+    struct coverage *coverage = scan->reading->coverage;
+    struct amount amount = {
+        .covered =
+            COVERED_CPU_TIME | coverage_of_window(coverage, series->node->id, scan->window_s),
+        .event = scan_integer(scan, USAGE_EVENT),
+    };
+
+    if (amount.event) {
+        amount.counter = counter_of_event(coverage->counters, amount.event);
+        amount.time.cpu_ns = scan_integer(scan, USAGE_AMOUNT);
+    } else {
+        amount.time = sampled_read_cpu_time(scan);
+    }
+    return amount;
+}
+
+static inline void add_amount(const struct reading *reading, struct group *group,
+                              const struct amount *amount)
+{
     struct sums *sums = (struct sums *)group->sums;
-    size_t counter = counter_of_event(counters, event);
 
-    group->covered |= covered;
-    if (!event)
-        sampled_add_cpu_time(&sums->time, time);
-    else if (counter < counters->len)
-        add_saturating(&sums->counts[counter], time->cpu_ns);
+    group->covered |= amount->covered;
+    if (!amount->event)
+        sampled_add_cpu_time(&sums->time, &amount->time);
+    else if (amount->counter < reading->coverage->counters->len)
+        add_saturating(&sums->counts[amount->counter], amount->time.cpu_ns);
 }
 
-static bool select_place(struct group_key *key, const struct place *place)
+/* Adds a packed row by the innermost frames of its stacks. */
+static void add_leaves(struct place_groups *finder, struct forest *forest, const struct scan *scan,
+                       const struct series *series)
 {
-    key->labels[CATALOG_FUNCTION] = place->function_label;
-    key->labels[CATALOG_LOCATION] = place->location_label;
-    return place->is_selected;
-}
-
-/* Adds a row of stack_usage by the innermost frames of its stacks. */
-static void add_leaves(struct groups *groups, struct forest *forest, const struct scan *scan,
-                       int64_t node, struct group_key key, uint64_t covered)
-{
-    const struct tree *tree = forest_read_row(forest, scan, node);
-    struct cpu_time rest = sampled_read_cpu_time(scan);
-    int64_t event = scan_integer(scan, USAGE_EVENT);
+    struct reading *reading = scan->reading;
+    const struct tree *tree = forest_read_row(forest, scan, series->node->id);
+    struct amount amount = read_amount(scan, series);
+    struct cpu_time rest = amount.time;
 
     if (!tree)
         return;
-    if (!forest->shares->len && select_place(&key, places_unsampled(groups->reading)))
-        add_amount(groups, &key, covered, event, &rest);
+    if (!forest->shares->len && places_unsampled(reading)->is_selected)
+        add_amount(reading, place_groups_find(finder, places_unsampled(reading)), &amount);
     EACH (struct stack_share, share, forest->shares) {
         struct place **place = (struct place **)tree->marks + share->frame;
-        struct cpu_time part = forest_take_share(&rest, share);
 
+        amount.time = forest_take_share(&rest, share);
         if (!*place)
-            *place = places_find(groups->reading, tree_frame(tree, share->frame)->location);
-        if (select_place(&key, *place))
-            add_amount(groups, &key, covered, event, &part);
+            *place = places_find(reading, tree_frame(tree, share->frame)->location);
+        if ((*place)->is_selected)
+            add_amount(reading, place_groups_find(finder, *place), &amount);
     }
+}
+
+static void add_plain_row(struct groups *groups, const struct scan *scan,
+                          const struct series *series, struct group_key *key, bool has_function)
+{
+    if (has_function) {
+        key->labels[CATALOG_FUNCTION] =
+            catalog_entry(scan->reading, CATALOG_FUNCTION, scan_integer(scan, USAGE_FUNCTION))
+                ->label;
+        if (!key->labels[CATALOG_FUNCTION])
+            return;
+    }
+    struct amount amount = read_amount(scan, series);
+
+    add_amount(scan->reading, groups_find(groups, key), &amount);
 }
 
 static void sum_rows(struct reading *reading, const struct facts *facts, struct groups *groups)
 {
+    bool is_packed = strcmp(facts->columns, STACK_COLUMNS) == 0;
+    g_auto(PlaceGroups) finder = { 0 };
     g_auto(Forest) forest = { 0 };
     g_auto(Scan) scan = { 0 };
 
-    if (facts->table == line_facts.table)
+    if (is_packed) {
+        place_groups_init(&finder, groups);
         forest_init(&forest, reading, sizeof(struct place *));
+    }
     for (sampled_start_scan(&scan, reading, facts); scan_next(&scan);) {
         const struct series *series = catalog_series(reading, scan_integer(&scan, USAGE_SERIES));
         GBytes *cpu = series ? sampled_label_cpu(&scan) : NULL;
@@ -127,24 +171,14 @@ static void sum_rows(struct reading *reading, const struct facts *facts, struct 
         if (!cpu)
             continue;
         struct group_key key = groups_key(reading, series, scan.window_s);
-        uint64_t covered = COVERED_CPU_TIME |
-                           coverage_of_window(reading->coverage, series->node->id, scan.window_s);
 
         key.labels[CATALOG_CPU] = cpu;
-        if (forest.trees) {
-            add_leaves(groups, &forest, &scan, series->node->id, key, covered);
-            continue;
+        if (is_packed) {
+            place_groups_enter(&finder, &key);
+            add_leaves(&finder, &forest, &scan, series);
+        } else {
+            add_plain_row(groups, &scan, series, &key, facts->has_functions);
         }
-        if (facts->has_functions) {
-            key.labels[CATALOG_FUNCTION] =
-                catalog_entry(reading, CATALOG_FUNCTION, scan_integer(&scan, USAGE_FUNCTION))
-                    ->label;
-            if (!key.labels[CATALOG_FUNCTION])
-                continue;
-        }
-        struct cpu_time time = sampled_read_cpu_time(&scan);
-
-        add_amount(groups, &key, covered, scan_integer(&scan, USAGE_EVENT), &time);
     }
 }
 
@@ -210,16 +244,15 @@ static void write_table(struct reading *reading, const struct groups *groups)
     sampled_report(reading, &total, given, missing);
 }
 
-static const struct facts *choose_facts(const struct request *request)
+static const struct tables *choose_tables(const struct request *request)
 {
+    bool needs_threads = sampled_needs_threads(request);
+
     if (request_uses(request, DIMENSION_LINE) || request_uses(request, DIMENSION_FILE))
-        return &line_facts;
-    if (!request_uses(request, DIMENSION_FUNCTION) && !request_uses(request, DIMENSION_MODULE))
-        return &plain_facts;
-    if (request_uses(request, DIMENSION_PID) || request_uses(request, DIMENSION_RANK) ||
-        request_uses(request, DIMENSION_THREAD) || request_uses(request, DIMENSION_CPU))
-        return &thread_facts;
-    return &program_facts;
+        return needs_threads ? &thread_line_tables : &program_line_tables;
+    if (request_uses(request, DIMENSION_FUNCTION) || request_uses(request, DIMENSION_MODULE))
+        return needs_threads ? &thread_function_tables : &program_function_tables;
+    return &plain_tables;
 }
 
 static bool keeps_counters(const struct plan *plan, const struct facts *facts)
@@ -234,7 +267,8 @@ static bool keeps_counters(const struct plan *plan, const struct facts *facts)
 static void fill(struct reading *reading)
 {
     const struct request *request = reading->request;
-    struct facts facts = *choose_facts(request);
+    const struct tables *tables = choose_tables(request);
+    struct facts facts = tables->first;
     g_auto(Groups) groups = { 0 };
 
     scope_read(reading, &facts);
@@ -243,20 +277,16 @@ static void fill(struct reading *reading)
     coverage_read_energy(reading);
     if (!keeps_counters(&reading->scope->plan, &facts)) {
         facts.condition = "event = 0";
-        coverage_drop_counters(
-            reading, facts.table == line_facts.table
-                         ? "counters are null, since they are no longer kept by line in this range"
-                         : "counters are null, since by function they are no longer "
-                           "kept for each pid, rank, thread and cpu in this range; "
-                           "ask without those, or without function and module");
+        coverage_drop_counters(reading,
+                               "counters are null, since by function and line they are no "
+                               "longer kept for each pid, rank, thread and cpu in this range; "
+                               "ask without those, or without function, module, line and file");
     }
     groups_init(&groups, reading,
                 sizeof(struct sums) / sizeof(int64_t) + reading->coverage->counters->len);
     sum_rows(reading, &facts, &groups);
-    if (choose_facts(request) == &program_facts)
-        sum_rows(reading, &sub_minute_facts, &groups);
-    if (choose_facts(request) == &thread_facts)
-        sum_rows(reading, &thread_hour_facts, &groups);
+    if (tables->second.table)
+        sum_rows(reading, &tables->second, &groups);
     sampled_close_groups(&groups);
     write_table(reading, &groups);
     if (request_groups_by(request, DIMENSION_FUNCTION))

@@ -157,7 +157,7 @@ CREATE TABLE domain (
 -- Each table below holds the same data once per tier, in windows [time_s, time_s + step_s) that
 -- start at multiples of step_s. A tier is whole from kept_from_s up to closed_until_s; what is
 -- later is still only in finer tiers. Select one step_s, or rows count several times.
--- function_usage, program_usage and stack_usage are whole only from functions_from_s, if later.
+-- The tables of functions and stacks are whole only from functions_from_s, if that is later.
 CREATE TABLE tier (
     step_s INTEGER PRIMARY KEY,
     kept_from_s INTEGER NOT NULL DEFAULT 0,
@@ -272,6 +272,20 @@ CREATE TABLE stack_usage (
     packed BLOB NOT NULL
 );
 CREATE INDEX stack_usage_by_time ON stack_usage (step_s, time_s, series);
+
+-- stack_usage again, summed as program_usage is, and with every event in every tier.
+CREATE TABLE program_stacks (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    event INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    packed BLOB NOT NULL
+);
+CREATE INDEX program_stacks_by_time ON program_stacks (step_s, time_s, series);
 
 -- The agents' exact totals. A call counts when it begins, and an open phase adds time to each
 -- window that it spans. Site 0, peer -1 and size class 0 are "none".

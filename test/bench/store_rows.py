@@ -45,7 +45,7 @@ FLOODS = [
     ("threads", 1, "100,000 short-lived threads"),
     ("names", RANKS, f"{RANKS} ranks with a new phase name every 10 ms"),
 ]
-FUNCTION_TABLES = ["function_usage", "program_usage", "stack_usage"]
+FUNCTION_TABLES = ["function_usage", "program_usage", "stack_usage", "program_stacks"]
 TABLES = ["usage", "phase_total", *FUNCTION_TABLES]
 
 

@@ -237,6 +237,7 @@ static void test_users_answers_do_not_depend_on_others_rows(void **state)
                         "DELETE FROM usage WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM function_usage WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM stack_usage WHERE series NOT IN (SELECT id FROM series);"
+                        "DELETE FROM program_stacks WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM phase_total WHERE series NOT IN (SELECT id FROM series);"
                         "DELETE FROM job WHERE (uid <> 1000 OR kind = 'command') "
                         "AND id NOT IN (SELECT job FROM process);"

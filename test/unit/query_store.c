@@ -3,6 +3,7 @@
 #include "model/units.h"
 #include "query_store.h"
 #include "store/file.h"
+#include "store/merge.h"
 #include "store/packing.h"
 
 static const struct {
@@ -55,6 +56,7 @@ sqlite3 *query_store_new(const char *path, int seconds)
         db = store_open_to_write(path, NULL);
     }
     assert_non_null(db);
+    assert_true(merge_register(db, NULL));
     sqlite3_create_function(db, "NS", 1, SQLITE_UTF8, NULL, to_nanoseconds, NULL, NULL);
     query_store_run(db,
                     "INSERT INTO node VALUES (1, 'n1', 's1', NULL);"
@@ -68,16 +70,20 @@ sqlite3 *query_store_new(const char *path, int seconds)
     return db;
 }
 
+static void sum_programs(sqlite3 *db)
+{
+    g_auto(GStrv) parts = g_strsplit(sql_file("programs.sql"), "?1", -1);
+    g_autofree char *sql = g_strjoinv("0", parts);
+
+    query_store_run(db, "%s", sql);
+}
+
 void query_store_roll_up(sqlite3 *db, int seconds)
 {
     query_store_run(db, "UPDATE tier SET closed_until_s = (T0 + %d) / step_s * step_s", seconds);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-        if (strcmp(tables[i].name, "program_usage") == 0) {
-            g_auto(GStrv) parts = g_strsplit(sql_file("programs.sql"), "?1", -1);
-            g_autofree char *sql = g_strjoinv("0", parts);
-
-            query_store_run(db, "%s", sql);
-        }
+        if (strcmp(tables[i].name, "program_usage") == 0)
+            sum_programs(db);
         query_store_run(db,
                         "INSERT INTO %s SELECT t.step_s, time_s / t.step_s * t.step_s, %s, %s "
                         "FROM %s f, tier t WHERE f.step_s = %d AND t.step_s > f.step_s AND "
@@ -152,12 +158,26 @@ void query_store_pack_stacks(sqlite3 *db)
         "FROM sampled, tier WHERE step_s = 10 OR step_s > 10 AND time_s < closed_until_s "
         "GROUP BY 1, 2, 3, 4, 5",
         TREE_FIRST_FRAME);
+    /* A program's series are made for those that have functions. */
+    query_store_run(
+        db, "DELETE FROM program_stacks; DELETE FROM program_usage WHERE step_s = 60;"
+            "INSERT OR IGNORE INTO function_usage SELECT 60, time_s, series, 0, 0, cpu, 0, 0, 0, 0 "
+            "FROM stack_usage WHERE step_s = 60");
+    sum_programs(db);
+    query_store_run(
+        db,
+        "INSERT INTO program_stacks SELECT t.step_s, time_s / t.step_s * t.step_s, series, event,"
+        "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed) "
+        "FROM program_stacks, tier t WHERE t.step_s > 60 AND time_s < closed_until_s "
+        "GROUP BY 1, 2, 3, 4, samples > 0");
 }
 
 void query_store_age(sqlite3 *db, int step_s, int seconds)
 {
-    query_store_run(db, "DELETE FROM stack_usage WHERE step_s = %d AND time_s < T0 + %d", step_s,
-                    seconds);
+    query_store_run(db,
+                    "DELETE FROM stack_usage WHERE step_s = %1$d AND time_s < T0 + %2$d;"
+                    "DELETE FROM program_stacks WHERE step_s = %1$d AND time_s < T0 + %2$d",
+                    step_s, seconds);
     query_store_run(db, "UPDATE tier SET kept_from_s = T0 + %d WHERE step_s = %d", seconds, step_s);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         query_store_run(db, "DELETE FROM %s WHERE step_s = %d AND time_s < T0 + %d", tables[i].name,

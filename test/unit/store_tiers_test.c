@@ -40,6 +40,7 @@ static void assert_no_dangling_id(const struct store_rig *rig)
         { "program_usage", "series", "series" },
         { "program_usage", "function", "function" },
         { "stack_usage", "series", "series" },
+        { "program_stacks", "series", "series" },
         { "location", "function", "function" },
         { "phase_total", "series", "series" },
         { "loss", "process", "process" },
