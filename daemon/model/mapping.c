@@ -37,3 +37,9 @@ void mapping_unref(struct mapping *mapping)
         mapping->release_binding(mapping->binding);
     g_free(mapping);
 }
+
+bool mapping_is_named_memory(const struct mapping *mapping)
+{
+    return g_str_has_prefix(mapping->path, "/memfd:") || !strcmp(mapping->path, "/dev/zero") ||
+           !strcmp(mapping->path, "/anon_hugepage");
+}

@@ -25,3 +25,6 @@ struct mapping *mapping_new(const struct mapping_facts *facts, int64_t seen_ns);
 /* Both accept NULL. */
 struct mapping *mapping_ref(struct mapping *mapping);
 void mapping_unref(struct mapping *mapping);
+
+/* Whether its path is one that the kernel gives to memory with an inode but no file on disk. */
+bool mapping_is_named_memory(const struct mapping *mapping);

@@ -10,12 +10,12 @@
 struct location {
     uint64_t serial; /* never reused, unlike its address */
     const char *build_id;
-    uint32_t owner;
     const char *function;          /* readable, valid UTF-8; or NULL */
     int64_t function_offset_bytes; /* where that starts; -1 if unknown, or if it is inlined */
     int64_t offset_bytes;          /* in the file, of an address that it stands for; or -1 */
     const char *source;            /* the source file's path as valid UTF-8, or NULL */
     uint32_t line;
+    uint32_t owner;                    /* of its file */
     const struct location *inlined_in; /* the call that the compiler replaced, or NULL */
 };
 

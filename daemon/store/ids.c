@@ -198,11 +198,12 @@ static int64_t source_file_id(struct ids *ids, const struct frame *frame)
  * out. A leaf of an unread file has none, since its row sums all the addresses there. */
 static int64_t offset_to_store(const struct frame *frame, bool is_leaf)
 {
-    if (frame->mapping->path[0] != '/' || frame->mapping->path[1] == '/')
+    if (frame->mapping->path[0] != '/')
         return -1;
     if (frame->location)
         return frame->location->offset_bytes;
-    return is_leaf ? -1 : (int64_t)frame_offset_bytes(frame);
+    return is_leaf || mapping_is_named_memory(frame->mapping) ? -1
+                                                              : (int64_t)frame_offset_bytes(frame);
 }
 
 struct location_ids ids_location(struct ids *ids, const struct frame *frame, bool is_leaf)

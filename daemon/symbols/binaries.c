@@ -173,8 +173,7 @@ static bool is_generated(const struct mapping *mapping, int fd)
 {
     char magic[SELFMAG];
 
-    return (g_str_has_prefix(mapping->path, "/memfd:") || !strcmp(mapping->path, "/dev/zero") ||
-            !strcmp(mapping->path, "/anon_hugepage")) &&
+    return mapping_is_named_memory(mapping) &&
            (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0);
 }
 

@@ -247,18 +247,19 @@ CREATE TABLE program_usage (
 ) WITHOUT ROWID;
 
 -- The tree of the stacks that one node sampled in one hour, in pieces: see docs/store.md.
+-- It and stack_usage have row ids, since a table without them gives a page to the end of each blob
+-- that is longer than a quarter of one.
 CREATE TABLE stack_tree (
     hour_s INTEGER NOT NULL,
     node INTEGER NOT NULL,
     first_frame INTEGER NOT NULL,
     packed BLOB NOT NULL,
     PRIMARY KEY (hour_s, node, first_frame)
-) WITHOUT ROWID;
+);
 
 -- function_usage again, by stack instead of function, and with a 3600 s tier of event 0 alone.
 -- packed has the samples of each stack in the tree of its hour. Unsampled time is a row without
--- samples or stacks. Several rows of one window may agree in series, event and CPU. It has row ids
--- because a table without them gives most of a page to the end of each blob over 1 KB.
+-- samples or stacks. Several rows of one window may agree in series, event and CPU.
 CREATE TABLE stack_usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,

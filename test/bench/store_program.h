@@ -53,7 +53,6 @@ static struct location program_location(struct program *program, int function, i
 
     return (struct location){ ++serial,
                               "0123456789abcdef0123456789abcdef01234567",
-                              0,
                               program->names[function],
                               4096 * function,
                               4096 * function + 32 * line,

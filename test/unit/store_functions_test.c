@@ -30,7 +30,7 @@ static void write_ranks(struct store_rig *rig)
     g_array_append_val(window->jobs, ((struct job_row){ 2, JOB_SLURM, .uid = ALICE, .name = "2" }));
     g_array_append_vals(window->processes, processes, G_N_ELEMENTS(processes));
     for (size_t i = 0; i < 2 * G_N_ELEMENTS(processes); i++) {
-        static const struct location location = { 1, "", 0, "f" };
+        static const struct location location = { 1, "", "f" };
         const struct process_row *process = &processes[i / 2];
         struct code_row row = { { { process->id, NULL, process->pid },
                                   i % 2,

@@ -62,7 +62,7 @@ static void add_usage(struct store_rig *rig, struct window *window, struct usage
                       struct mapping *mapping)
 {
     static const struct location locations[] = {
-        { 1, "", 0, "f", 0 }, { 2, "", 0, "f", 1 }, { 3, "", 0, "f", 2 }, { 4, "", 0, "f", 3 }
+        { 1, "", "f", 0 }, { 2, "", "f", 1 }, { 3, "", "f", 2 }, { 4, "", "f", 3 }
     };
     struct code_row code = { row,
                              window->time_s / 10 * 10,

@@ -11,9 +11,9 @@
 #define HOUR_S INT64_C(3600)
 #define PERIOD_NS 1000000
 
-static const struct location start = { 1, "", 0, "start", 16, 20 },
-                             outer = { 2, "", 0, "outer", 32, 40, "a.c", 7 },
-                             inner = { 3, "", 0, "inner", -1, 40, "a.h", 3, &outer };
+static const struct location start = { 1, "", "start", 16, 20 },
+                             outer = { 2, "", "outer", 32, 40, "a.c", 7 },
+                             inner = { 3, "", "inner", -1, 40, "a.h", 3, .inlined_in = &outer };
 
 static struct mapping *mapping_of(const char *path)
 {
@@ -145,10 +145,10 @@ static void test_inlined_and_unknown_frames_are_stored_without_addresses(void **
 {
     struct store_rig *rig = *state;
     struct mapping *file = mapping_of("/m"), *kernel = mapping_of(MAPPING_KERNEL);
-    struct mapping *anonymous = mapping_of("");
+    struct mapping *anonymous = mapping_of(""), *zero = mapping_of("/dev/zero");
     const struct frame frames[] = {
-        { kernel, 0x7001, &start }, { kernel, 0x7002 },  { anonymous, 0x7003 }, { NULL, 0x7004 },
-        { file, 0x7005 },           { file, 0, &inner }, { file, 0, &start },
+        { kernel, 0x7001, &start }, { kernel, 0x7002 }, { anonymous, 0x7003 }, { NULL, 0x7004 },
+        { zero, 0x7007 },           { file, 0x7005 },   { file, 0, &inner },   { file, 0, &start },
     };
     struct stack *odd = located_stack(frames, G_N_ELEMENTS(frames), true);
     struct stack *first = located_stack(frames, 0, true);
@@ -156,13 +156,14 @@ static void test_inlined_and_unknown_frames_are_stored_without_addresses(void **
     g_autoptr(GHashTable) expected = counts_new();
 
     add_samples(window, 1, 1, (struct frame){ file, 0x7006 }, odd);
-    add_count(expected,
-              g_strdup("m:? [kernel]:start [kernel]:? [anonymous]:? ? m:?+261 m:inner+40@a.h:3* "
-                       "m:outer+40@a.c:7 m:start+20 complete"),
-              1);
-    add_samples(window, 1, 2, frames[5], NULL);
+    add_count(
+        expected,
+        g_strdup("m:? [kernel]:start [kernel]:? [anonymous]:? ? zero:? m:?+261 m:inner+40@a.h:3* "
+                 "m:outer+40@a.c:7 m:start+20 complete"),
+        1);
+    add_samples(window, 1, 2, frames[6], NULL);
     add_count(expected, g_strdup("m:inner+40@a.h:3* m:outer+40@a.c:7 cut"), 2);
-    add_samples(window, 1, 3, frames[6], first);
+    add_samples(window, 1, 3, frames[7], first);
     add_count(expected, g_strdup("m:start+20 complete"), 3);
     add_samples(window, 1, 4, frames[3], NULL);
     add_count(expected, g_strdup("? cut"), 4);
@@ -175,6 +176,7 @@ static void test_inlined_and_unknown_frames_are_stored_without_addresses(void **
     mapping_unref(file);
     mapping_unref(kernel);
     mapping_unref(anonymous);
+    mapping_unref(zero);
 }
 
 static void test_stack_gets_its_names_once_its_file_has_loaded(void **state)
@@ -280,7 +282,7 @@ static void test_callers_names_last_exactly_as_long_as_their_hour(void **state)
     for (int hour = 0; hour < hours; hour++) {
         struct window *window = store_rig_empty_window(hour * HOUR_S);
         g_autofree char *path = g_strdup_printf("/%02d%03000d", hour, 0);
-        struct location call = { 10 + hour, "", 0, path + 1, 0, -1, path + 1, 1 };
+        struct location call = { 10 + hour, "", path + 1, 0, -1, path + 1, 1 };
         struct frame frame = { mapping_of(path), 0, &call };
         struct stack *stack = located_stack(&frame, 1, true);
 
@@ -339,7 +341,7 @@ static void test_user_past_the_quota_loses_callers_then_lines_and_harms_nobody(v
     store_rig_write(rig, window);
     window = store_rig_empty_window(20);
     for (int i = 0; i < lines; i++) {
-        locations[i] = (struct location){ 10 + i, "", 0, "outer", 32, i };
+        locations[i] = (struct location){ 10 + i, "", "outer", 32, i };
         add_samples(window, 1, 1, (struct frame){ frame.mapping, 0, &locations[i] }, NULL);
     }
     g_array_set_size(window->processes, 0);
