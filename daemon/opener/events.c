@@ -89,6 +89,8 @@ int operation_open_event(const struct operation_context *context,
 
     if (event->stack_bytes) {
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        /* Or the kernel would refuse it to those who may not sample the kernel. */
+        attr.exclude_callchain_kernel = attr.exclude_kernel;
         attr.sample_regs_user = REGISTERS_PERF_MASK;
         attr.sample_stack_user = event->stack_bytes;
     }

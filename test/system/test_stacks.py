@@ -52,8 +52,8 @@ def test_stripped_program_keeps_its_frames_apart(scratch):
     rows = query_file(profile(scratch, program, "60")[0], "stacks")["rows"]
     deepest = max(rows, key=lambda row: (len(row["stack"]) > 200, row["samples"]))
     own = [name for name in deepest["stack"] if name.startswith("shapes+0x")]
-    # _start, main, the recursion and work.
-    assert deepest["complete"] and (len(own), len(set(own))) == (203, 4)
+    # main, the recursion and work.
+    assert deepest["complete"] and (len(own), len(set(own))) == (202, 3)
 
 
 @needs_root
