@@ -10,7 +10,7 @@
 #include "symbols/outline.h"
 #include "symbols/spans.h"
 
-/* CPU time: for loading and for all look-ups in a file, and for one look-up. */
+/* CPU time: for loading a file, as much again for all look-ups in it, and for one of those. */
 #define FILE_NS (5 * NS_PER_S)
 #define LOOK_UP_NS NS_PER_S
 /* About what libdw allocates. */
@@ -292,7 +292,7 @@ static unsigned find_in_unit(struct debug_info *info, Dwarf_Die *root, uint64_t 
     unsigned count = 0;
     Dwarf_Die entry;
 
-    /* Without its calls, an inlined function's lines would pass for its caller's. */
+    /* A unit that is damaged or too large is not trusted for its lines either. */
     if (!unit || !unit->is_outlined)
         return 0;
     if (!unit->lines)

@@ -5,6 +5,8 @@
 #include "model/units.h"
 
 #define CREDIT_BYTES (16 << 10)
+/* Brief stints are not counted, or a file that is in use for weeks would run out. */
+#define FREE_NS (200 * NS_PER_US)
 
 static int64_t cpu_ns(void)
 {
@@ -23,7 +25,9 @@ void effort_begin(struct effort *effort, int64_t most_ns)
 
 void effort_end(struct effort *effort)
 {
-    effort->left_ns -= cpu_ns() - effort->start_ns;
+    int64_t spent_ns = cpu_ns() - effort->start_ns;
+
+    effort->left_ns -= spent_ns > FREE_NS ? spent_ns : 0;
 }
 
 bool effort_spend(struct effort *effort, size_t size_bytes)

@@ -115,6 +115,26 @@ static uint64_t entry_point_of(struct elf_file *file)
     return header.e_entry;
 }
 
+/* Frees the entries, and gives those that no symbol makes needless. */
+static GArray *keep_nameless(GArray *entries, GArray *candidates)
+{
+    const struct table_candidate *all = (void *)candidates->data;
+    GArray *nameless = spans_new();
+    guint next = 0;
+
+    table_sort(candidates);
+    EACH (struct span, entry, entries) {
+        while (next < candidates->len && all[next].start < entry->start)
+            next++;
+        if (next == candidates->len || all[next].start != entry->start ||
+            all[next].size_bytes < entry->size_bytes || !all[next].name_bytes)
+            spans_add(nameless, entry->start, entry->start + entry->size_bytes, 0);
+    }
+    g_array_unref(entries);
+    spans_index(nameless);
+    return nameless;
+}
+
 /* Turns addresses into file offsets. What lies outside the code is left with no size. */
 static void place_in_file(const struct elf_code *code, GArray *candidates)
 {
@@ -152,6 +172,7 @@ struct image *image_load(struct elf_file *file, struct elf_file *separate)
     propose_symbols(file, SHT_DYNSYM, &found);
     plt_propose(file, candidates);
     propose_conventions(&found);
+    found.entries = keep_nameless(found.entries, candidates);
     elf_file_find_code(file, &code);
     place_in_file(&code, candidates);
     return image_new(candidates, build_id, &code, found.entries);

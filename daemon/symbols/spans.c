@@ -2,7 +2,7 @@
 
 #include "model/search.h"
 
-#define DEPTH_MAX 1024
+#define DEPTH_MAX 128
 
 GArray *spans_new(void)
 {

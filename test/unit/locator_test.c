@@ -133,6 +133,11 @@ static void test_missing_parts_cost_only_inlined_functions(void **state)
     assert_mark("orphan", "md::outer src/sample.cc:7");
 }
 
+static void test_debug_information_that_would_take_gigabytes_is_left_out(void **state)
+{
+    assert_mark("greedy", "md::outer");
+}
+
 /* The linker moves the discarded function to address 0, from where it covers the real code. */
 static void test_discarded_code_covers_nothing(void **state)
 {
@@ -259,6 +264,7 @@ int main(void)
         cmocka_unit_test(test_wrong_or_private_debug_file_is_left_alone),
         cmocka_unit_test(test_another_users_debug_file_is_left_alone),
         cmocka_unit_test(test_missing_parts_cost_only_inlined_functions),
+        cmocka_unit_test(test_debug_information_that_would_take_gigabytes_is_left_out),
         cmocka_unit_test(test_discarded_code_covers_nothing),
         cmocka_unit_test(test_addresses_share_a_location_unless_only_their_offset_tells),
         cmocka_unit_test(test_lines_agree_with_libdw),
