@@ -243,11 +243,11 @@ static void write_lines(GString *out, const json_t *answer)
 }
 
 const struct format formats[FORMATS] = {
-    [FORMAT_JSON] = { "json", "application/json", true, write_json },
-    [FORMAT_CSV] = { "csv", "text/csv; charset=utf-8", false, write_csv },
-    [FORMAT_TABLE] = { "table", "text/plain; charset=utf-8", true, write_table },
-    [FORMAT_FOLDED] = { "folded", "text/plain; charset=utf-8", false, write_lines, folded_write },
-    [FORMAT_PPROF] = { "pprof", "application/gzip", false, write_bytes, pprof_write, true },
+    [FORMAT_JSON] = { "json", "application/json", write_json, .has_notes = true },
+    [FORMAT_CSV] = { "csv", "text/csv; charset=utf-8", write_csv },
+    [FORMAT_TABLE] = { "table", "text/plain; charset=utf-8", write_table, .has_notes = true },
+    [FORMAT_FOLDED] = { "folded", "text/plain; charset=utf-8", write_lines, folded_write },
+    [FORMAT_PPROF] = { "pprof", "application/gzip", write_bytes, pprof_write, .has_places = true },
 };
 
 const struct format *format_find(const char *name, GError **error)

@@ -9,10 +9,10 @@ struct profile;
 
 struct format {
     const char *name, *media_type;
-    bool has_notes;
     void (*write)(GString *out, const json_t *answer);
     /* For a format of other tools: makes the answer's "profile", in place of its rows. */
     void (*write_profile)(GString *out, const struct profile *profile);
+    bool has_notes;
     bool has_places; /* it keeps stacks apart that differ only in addresses and lines */
 };
 

@@ -9,8 +9,8 @@
 /* Rows, and threads or domains within them, that one query may sum before any limit= applies. */
 #define QUERY_MAX_SUMS 500000
 #define QUERY_MAX_JOBS 100000
-/* In the trees of one hour, over all nodes. */
-#define QUERY_MAX_FRAMES 4000000
+/* In the trees of one hour, over all nodes: a dozen users at their quota. */
+#define QUERY_MAX_FRAMES 16000000
 /* In the tree of an answer's stacks before the cut, and their names in the rows that are left. */
 #define QUERY_MAX_CALLS 2000000
 #define QUERY_MAX_STACKS_MB 128

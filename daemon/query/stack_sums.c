@@ -173,6 +173,8 @@ static void add_to_group(struct summing *summing, struct group *group,
 
 static void end_batch(struct summing *summing)
 {
+    if (!summing->tree)
+        return;
     count_work(summing, summing->sums->len);
     for (uint32_t i = summing->sums->len; --i && !summing->reading->error;) {
         struct frame_sum *sum = sum_at(summing, i);

@@ -32,7 +32,9 @@ QUERIES = [
     "usage by=function",
     "usage by=rank,function job=10 limit=100",
     "usage by=line limit=100",
-    "stacks job=10 limit=100",
+    "usage by=state",
+    "stacks limit=100",
+    "stacks job=10 rank=3 limit=100",
     "stacks by=function limit=100",
     "phases",
     "phases by=time step=10m",
@@ -40,7 +42,7 @@ QUERIES = [
     "jobs",
 ]
 # Each takes long enough that a few runs must do.
-LARGE_QUERIES, LARGE_RUNS = ["usage by=rank,function limit=100"], 3
+LARGE_QUERIES, LARGE_RUNS = [f"{view} by=rank,function limit=100" for view in ("usage", "stacks")], 3
 FLOODS = [
     ("threads", 1, "100,000 short-lived threads"),
     ("names", RANKS, f"{RANKS} ranks with a new phase name every 10 ms"),

@@ -95,6 +95,8 @@ def test_pprof_has_labels_and_the_programs_identity(db, two_ways, tmp_path):
     build_id = re.search(r"Build ID: (\w+)", notes)[1]
     raw = pprof(path, "-raw")
     assert f"{two_ways} {build_id}" in raw
+    # An inlined function shares its location with the one that it is in.
+    assert re.search(r"M=\d+ spin_cpu_ns \S*spin\.h:\d+ .*\n +leaf \S*two_ways\.c:8 ", raw)
     symbols = subprocess.check_output(["nm", "-S", two_ways], text=True)
     start, size = (int(number, 16) for number in re.search(r"(\w+) (\w+) T main$", symbols, re.M).groups())
     assert start <= int(re.search(r"(0x\w+) M=\d+ main ", raw)[1], 16) < start + size

@@ -168,8 +168,9 @@ double store_rig_ask(const struct store_rig *rig, uint32_t uid, const char *word
 
 void store_rig_assert_totals(const struct store_rig *rig)
 {
-    static const char *const usages[] = { "usage", "usage by=function", "usage by=cpu",
-                                          "usage by=function,thread", "usage by=line" };
+    static const char *const usages[] = { "usage",         "usage by=function",
+                                          "usage by=cpu",  "usage by=function,thread",
+                                          "usage by=line", "stacks by=function" };
     g_autoptr(sqlite3) db = store_open_to_read(rig->path, NULL);
     json_auto_t *phases = query_store_ask(db, STORE_RIG_UID, "phases");
     json_auto_t *energy = query_store_ask(db, STORE_RIG_UID, "energy");
