@@ -80,7 +80,7 @@ static struct elf_file *try_place(const struct search *search, bool is_beside, c
     g_autoptr(ElfFile) file = fd < 0 ? NULL : elf_file_open(fd, NULL);
     g_autofree char *build_id = file ? elf_file_build_id(file) : NULL;
 
-    if (g_strcmp0(build_id, search->build_id) != 0 ||
+    if (!build_id || strcmp(build_id, search->build_id) != 0 ||
         (!*build_id && !has_checksum(fd, status.st_size, search->checksum)))
         return NULL;
     return g_steal_pointer(&file);

@@ -189,9 +189,9 @@ static const char *remember(struct debug_info *info, GHashTable *table, void *ke
 {
     g_autofree char *owned = text;
 
-    if (!text || !effort_spend(&info->effort, strlen(text) + TEXT_OVERHEAD_BYTES))
+    if (!owned || !effort_spend(&info->effort, strlen(owned) + TEXT_OVERHEAD_BYTES))
         return NULL;
-    char *kept = g_string_chunk_insert_const(info->texts, text);
+    char *kept = g_string_chunk_insert_const(info->texts, owned);
 
     g_hash_table_insert(table, key, kept);
     return kept;
