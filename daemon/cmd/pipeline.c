@@ -1,5 +1,7 @@
 #include "cmd/pipeline.h"
 
+#include <malloc.h>
+
 #include "model/units.h"
 
 /* Up to this many rows, a daemon's functions are as fresh as its totals. */
@@ -8,6 +10,11 @@
 /* For a file that samples need to be unwound. A daemon's answers may be only two seconds behind. */
 #define DAEMON_PATIENCE_NS (800 * NS_PER_MS)
 #define RUN_PATIENCE_NS (8 * NS_PER_S)
+
+/* Unless told, glibc raises its thresholds as large blocks are freed, and each loader then keeps as
+ * much memory as the tables of its largest file took. */
+#define UNMAPPED_FROM_BYTES (512 << 10)
+
 #define LAST_LOOK_NS NS_PER_MS
 
 static void close_window(void *data, struct batch *batch)
@@ -57,6 +64,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
     struct resumption resumption = { 0 };
     struct writer *writer = writer_new(&store, &resumption, error);
 
+    mallopt(M_MMAP_THRESHOLD, UNMAPPED_FROM_BYTES);
+    mallopt(M_TRIM_THRESHOLD, UNMAPPED_FROM_BYTES);
     if (writer) {
         pipeline->binaries = binaries_new(setup.opener);
         pipeline->stacks =
