@@ -150,15 +150,17 @@ def test_mistake_is_explained(db, arguments, message):
 
 
 def test_daemon_gives_each_user_only_their_own_stacks(daemon, scratch, two_ways):
+    pids = []
     for uid, arguments in (ALICE, ["secret"]), (BOB, []):
-        daemon.spawn(two_ways, *arguments, uid=uid).communicate()
+        process = daemon.spawn(two_ways, *arguments, uid=uid)
+        process.communicate()
+        pids.append(process.pid)
     daemon.catch_up()
 
-    def has_everything(uid):
-        counts = [daemon.query(view, uid, by="")["quality"]["samples"] for view in ("stacks", "usage")]
-        return counts[0] == counts[1]
+    def samples_in(view):
+        return daemon.query(view, by="", pid=pids)["quality"]["samples"]
 
-    eventually(lambda: has_everything(ALICE) and has_everything(BOB))
+    eventually(lambda: samples_in("stacks") == samples_in("usage"))
     assert "secret_way" in keyed(daemon.rows("stacks", ALICE, by="function"), "function")
     for parameters in {}, {"by": "function,line"}, {"function": "secret_way"}, {"format": "folded"}:
         status, body = daemon.get("stacks", BOB, **parameters)
@@ -166,15 +168,17 @@ def test_daemon_gives_each_user_only_their_own_stacks(daemon, scratch, two_ways)
 
     phasor = shutil.copy(PHASOR, scratch)
     bob = {"phasor": phasor, "env": daemon.environment, **as_user(BOB)}
-    expected = samples_by_stack(daemon.rows("stacks", BOB))
+    # Bob's own questions are sampled too, so only the program's stacks stay the same.
+    expected = samples_by_stack(daemon.rows("stacks", BOB, app="two_ways"))
     assert any("descend" in stack for stack in expected)
     done = export("--format=folded", "limit=1", **bob)
     assert len(read_folded(done.stdout)) == 1 and b"note: cut after row 1" in done.stderr
 
     token = json.loads(daemon.get("token", BOB)[1])["token"]
     bob["env"] = {"PHASOR_TOKEN": token}
-    assert read_folded(exported("--format=folded", "--url", daemon.url, **bob)) == expected
-    (scratch / "bob.pb.gz").write_bytes(exported("--format=pprof", "--url", daemon.url, **bob))
+    remote = ["--url", daemon.url, "app=two_ways"]
+    assert read_folded(exported("--format=folded", *remote, **bob)) == expected
+    (scratch / "bob.pb.gz").write_bytes(exported("--format=pprof", *remote, **bob))
     assert read_traces(scratch / "bob.pb.gz") == expected
     assert b"secret_way" not in gzip.decompress((scratch / "bob.pb.gz").read_bytes())
     assert daemon.get("usage", format="pprof")[0] == 400
