@@ -7,8 +7,6 @@
 /* A piece then fits in its row's page. The last one is written again until it is full. */
 #define PIECE_FRAMES 200
 #define LOCATION_COSTS_FRAMES 8
-/* Past the quota, there is this much more for the sampled frames alone. */
-#define LEAF_QUOTA_FRAMES (TREE_QUOTA_FRAMES + TREE_QUOTA_FRAMES / 4)
 /* Each cache starts again at its size. That of frames has room beside one user's quota. */
 #define FRAMES_CACHED_MAX (TREE_QUOTA_FRAMES + TREE_QUOTA_FRAMES / 2)
 #define STACKS_CACHED_MAX 200000
@@ -162,6 +160,12 @@ static struct tree_stack extend(struct tree *tree, uint32_t caller, struct frame
     return (struct tree_stack){ number_frame(tree, caller, ids.location), ids.function };
 }
 
+/* Queries read the whole tree, so many users together must not make it too large for them. */
+static int64_t quota_frames(const struct tree *tree)
+{
+    return tree->first_frame < TREE_CROWDED_FRAMES ? TREE_QUOTA_FRAMES : TREE_CROWDED_QUOTA_FRAMES;
+}
+
 static struct tree_stack add_callers(struct tree *tree, const struct stack *callers)
 {
     if (!callers)
@@ -171,7 +175,7 @@ static struct tree_stack add_callers(struct tree *tree, const struct stack *call
 
     if (known || !callers->depth)
         return (struct tree_stack){ known ? known : frame };
-    if (*tree->spent_frames >= TREE_QUOTA_FRAMES)
+    if (*tree->spent_frames >= quota_frames(tree))
         return (struct tree_stack){ TREE_CUT, .is_over_quota = true };
     for (unsigned i = callers->depth; i--;)
         frame = extend(tree, frame, callers->frames[i], false).frame;
@@ -183,7 +187,8 @@ static struct tree_stack add_callers(struct tree *tree, const struct stack *call
 
 struct tree_stack tree_add(struct tree *tree, const struct frame *leaf, const struct stack *callers)
 {
-    if (*tree->spent_frames >= LEAF_QUOTA_FRAMES) {
+    /* Past the quota, there is a quarter more for the sampled frames alone. */
+    if (*tree->spent_frames >= quota_frames(tree) * 5 / 4) {
         struct location_ids ids = ids_whole_function(tree->ids, leaf);
 
         return (struct tree_stack){ number_frame(tree, TREE_CUT, ids.location), ids.function,

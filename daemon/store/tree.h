@@ -6,6 +6,9 @@
 
 /* In frames, each a few bytes. A new location, which is a row, counts as several. */
 #define TREE_QUOTA_FRAMES (1 << 20)
+/* A smaller one applies once the tree has this many. */
+#define TREE_CROWDED_FRAMES (8 << 20)
+#define TREE_CROWDED_QUOTA_FRAMES (1 << 15)
 
 struct tree;
 

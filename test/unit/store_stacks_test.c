@@ -322,6 +322,26 @@ static void flood(struct window *window, struct mapping *mapping, int stacks)
     }
 }
 
+static void test_crowded_tree_leaves_each_user_a_small_quota(void **state)
+{
+    struct store_rig *rig = *state;
+    struct mapping *mapping = mapping_of("/m");
+    g_autofree char *crowd = g_strdup_printf("INSERT INTO stack_tree VALUES (%d, 1, %d, x'00')",
+                                             (int)round_down(T0, TREE_SPAN_S), TREE_CROWDED_FRAMES);
+    sqlite3 *db;
+
+    store_rig_start(rig);
+    assert_int_equal(sqlite3_open(rig->path, &db), SQLITE_OK);
+    assert_true(sql_exec(db, crowd, NULL));
+    sqlite3_close(db);
+    struct window *window = store_rig_empty_window(0);
+
+    flood(window, mapping, TREE_CROWDED_QUOTA_FRAMES / STACK_FRAMES_MAX + 10);
+    store_rig_write(rig, window);
+    assert_in_range(store_rig_integer(rig, "SELECT sum(count) FROM loss WHERE step_s = 1"), 10, 12);
+    mapping_unref(mapping);
+}
+
 static void test_user_past_the_quota_loses_callers_then_lines_and_harms_nobody(void **state)
 {
     const int stacks = TREE_QUOTA_FRAMES / STACK_FRAMES_MAX + 10, lines = TREE_QUOTA_FRAMES / 32;
@@ -393,6 +413,7 @@ int main(void)
         STORE_RIG_TEST(test_stack_gets_its_names_once_its_file_has_loaded),
         STORE_RIG_TEST(test_stacks_survive_roll_ups_restarts_failures_and_a_clock_set_back),
         STORE_RIG_TEST(test_callers_names_last_exactly_as_long_as_their_hour),
+        STORE_RIG_TEST(test_crowded_tree_leaves_each_user_a_small_quota),
         STORE_RIG_TEST(test_user_past_the_quota_loses_callers_then_lines_and_harms_nobody),
         STORE_RIG_TEST(test_damage_stays_visible_and_does_not_stop_the_writer),
     };
