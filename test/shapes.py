@@ -34,7 +34,7 @@ OWN = {name for chain in CHAINS for name in chain}
 
 def build(folder, compiler=("cc",), name="shapes", flags=()):
     """Returns the program and its plug-ins."""
-    common = [*compiler, "-O2", "-D_GNU_SOURCE"]
+    common = [*compiler, "-O2", "-fno-ipa-cp", "-fno-ipa-icf", "-D_GNU_SOURCE"]
     subprocess.run(
         [*common, "-pthread", *flags, SOURCES / "shapes.c", "-ldl", "-o", folder / name], check=True
     )

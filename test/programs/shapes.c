@@ -12,7 +12,7 @@
 
 #include "spin.h"
 
-#define APART __attribute__((noinline, noclone))
+#define APART __attribute__((noinline))
 /* So that a call before it is no jump. */
 #define GO_ON() __asm__ volatile("" ::: "memory")
 #define LARGE_BYTES 200000

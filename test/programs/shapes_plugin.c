@@ -6,7 +6,7 @@
 
 void plugin_enter(void (*work)(void));
 
-static __attribute__((noinline, noclone)) void PLUGIN_NAME(void (*work)(void))
+static __attribute__((noinline)) void PLUGIN_NAME(void (*work)(void))
 {
     volatile char frame[PLUGIN_FRAME_BYTES];
 
