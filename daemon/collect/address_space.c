@@ -99,6 +99,21 @@ void address_space_add(struct address_space **space, struct mapping *mapping)
         mapping_unref(mapping);
 }
 
+void address_space_part(struct address_space **space, int64_t time_ns)
+{
+    if (!*space)
+        return;
+    *space = unshared(*space);
+    EACH (struct piece, piece, (*space)->pieces) {
+        struct mapping *shared = piece->mapping;
+
+        if (g_atomic_int_get(&shared->is_found))
+            continue;
+        piece->mapping = mapping_inherit(shared, time_ns);
+        mapping_unref(shared);
+    }
+}
+
 struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
     if (!space)

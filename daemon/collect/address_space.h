@@ -12,4 +12,8 @@ void address_space_unref(struct address_space *space);
 /* Takes the mapping's reference. It hides whatever it overlaps. */
 void address_space_add(struct address_space **space, struct mapping *mapping);
 
+/* Gives a forked child its own mappings, except where the file has been found. Files and perf maps
+ * are looked for through a process, and what that gives for one must not stick to the other. */
+void address_space_part(struct address_space **space, int64_t time_ns);
+
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -136,6 +136,7 @@ static void take_fork(struct tasks *tasks, const struct record *record)
     task->process->is_fork = task->knows_threads = task->knows_cpu = true;
     task->threads = 1;
     task->space = parent ? address_space_ref(parent->space) : NULL;
+    task->has_parents_mappings = true;
     task->knows_mappings = parent && parent->knows_mappings;
     tasks->has_forked = true;
     tasks->busy_ns = record->time_ns;
@@ -147,6 +148,7 @@ static void take_exec(struct tasks *tasks, struct task *task, const struct recor
     begin_image(tasks, task, record->pid, task->process, record->time_ns);
     g_strlcpy(task->process->row.app, record->name, sizeof task->process->row.app);
     address_space_unref(g_steal_pointer(&task->space));
+    task->has_parents_mappings = false;
     task->knows_mappings = task->knows_threads = true;
     task->threads = 1;
     tasks->busy_ns = record->time_ns;
@@ -241,6 +243,9 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
     if (!is_pid(sample->tid))
         sample->tid = 0;
     sample->subject = &process->subject;
+    if (task->has_parents_mappings)
+        address_space_part(&task->space, record->time_ns + tasks->epoch_offset_ns);
+    task->has_parents_mappings = false;
     locate(tasks, task, sample, record->sample.is_kernel);
     if (record->sample.capture)
         sample->callers = find_callers(tasks, task, record->sample.capture);

@@ -14,7 +14,8 @@ struct task {
     uint64_t image_ns;       /* when that began, or was first heard of */
     struct address_space *space;
     bool knows_mappings;
-    int threads; /* alive, if knows_threads */
+    bool has_parents_mappings; /* until its first sample, which most forks never have */
+    int threads;               /* alive, if knows_threads */
     bool knows_threads;
     uint64_t exit_ns; /* of the last thread to go, once the leader has */
 

@@ -22,6 +22,22 @@ struct mapping *mapping_new(const struct mapping_facts *facts, int64_t seen_ns)
     return mapping;
 }
 
+struct mapping *mapping_inherit(const struct mapping *mapping, int64_t time_ns)
+{
+    struct mapping_facts facts = {
+        .start = mapping->start,
+        .end = mapping->end,
+        .offset_bytes = mapping->offset_bytes,
+        .device = mapping->device,
+        .inode = mapping->inode,
+        .path = mapping->path,
+    };
+    /* A file must be no newer than its mapping, and the writer of a perf map no younger. */
+    bool is_file = mapping->inode && !mapping_is_named_memory(mapping);
+
+    return mapping_new(&facts, is_file ? mapping->seen_ns : time_ns);
+}
+
 struct mapping *mapping_ref(struct mapping *mapping)
 {
     if (mapping)

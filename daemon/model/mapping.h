@@ -18,10 +18,13 @@ struct mapping {
     /* What the symbols stage found for it, set once. */
     void *binding;
     GDestroyNotify release_binding;
+    int is_found; /* atomic: its binding is a file, which holds for any process that has it */
     char path[];
 };
 
 struct mapping *mapping_new(const struct mapping_facts *facts, int64_t seen_ns);
+/* The same memory in a forked child that was running at that time, with nothing found yet. */
+struct mapping *mapping_inherit(const struct mapping *mapping, int64_t time_ns);
 /* Both accept NULL. */
 struct mapping *mapping_ref(struct mapping *mapping);
 void mapping_unref(struct mapping *mapping);

@@ -231,6 +231,12 @@ static struct binary *bind_kernel_or_vdso(struct binaries *binaries, struct open
     return binary;
 }
 
+static void set_binding(struct mapping *mapping, struct binary *binary)
+{
+    g_atomic_pointer_set(&mapping->binding, binary);
+    g_atomic_int_set(&mapping->is_found, binary != &not_found && !binary->pid);
+}
+
 static void bind_mapping(struct binaries *binaries, struct opener *opener, struct errand *errand)
 {
     struct binary *binary = !opener ? &not_found
@@ -238,7 +244,7 @@ static void bind_mapping(struct binaries *binaries, struct opener *opener, struc
                                 ? bind_file(binaries, opener, errand)
                                 : bind_kernel_or_vdso(binaries, opener, errand->mapping);
 
-    g_atomic_pointer_set(&errand->mapping->binding, binary);
+    set_binding(errand->mapping, binary);
 }
 
 struct binaries *binaries_new(const struct opener *opener)
@@ -289,7 +295,7 @@ void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32
 
     mapping->release_binding = release_binding;
     if (binary)
-        g_atomic_pointer_set(&mapping->binding, binary);
+        set_binding(mapping, binary);
     else
         send_on(binaries, mapping->device, &(struct errand){ bind_mapping, mapping, pid, address });
 }

@@ -1,5 +1,8 @@
-/* Spins in an inlined function, once it has read a line. -DNAME names that function. */
+/* Spins in an inlined function, once it has read a line. -DNAME names that function.
+ * Given an argument, it first has a child spin for a moment. */
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "spin.h"
 
@@ -20,8 +23,11 @@ static __attribute__((noinline)) void work(void)
         NAME();
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
+    if (count > 1 && !fork())
+        return spin_cpu_ns(50000000) < 0;
+    wait(NULL);
     puts("started");
     if (fflush(stdout) || getchar() == EOF)
         return 1;

@@ -15,6 +15,7 @@ SOURCE = ROOT / "test" / "programs" / "inlined.c"
 HOT_LINE = next(
     number for number, text in enumerate(SOURCE.read_text().split("\n"), 1) if "hot line" in text
 )
+MEMORIES = {"[anonymous]": "anonymous", "memfd:code": "shared"}
 needs_namespaces = pytest.mark.skipif(
     subprocess.run("unshare -mpf mount -t tmpfs none /tmp", shell=True, capture_output=True).returncode,
     reason="needs mount and pid namespaces",
@@ -26,7 +27,8 @@ def daemon():
     """One for all of these tests, each of which asks only about its own processes."""
     with tempfile.TemporaryDirectory(prefix="phasor-test-") as folder:
         os.chmod(folder, 0o755)
-        with Daemon(Path(folder)) as running:
+        # A page fault's sample would have a program opened before the test means it to be.
+        with Daemon(Path(folder), "--events", "none") as running:
             yield running
 
 
@@ -74,12 +76,15 @@ def test_program_that_is_rebuilt_while_it_runs_keeps_its_own_lines(daemon, scrat
     assert_spins_in(daemon, second, "second")
 
 
-def test_debug_file_in_a_private_folder_is_read_as_its_owner(daemon, scratch):
+def test_private_folder_is_read_as_its_owner_though_a_child_ran_first(daemon, scratch):
     program = compile_program("inlined", scratch)
     split_off(program, scratch / ".debug" / "inlined.debug")
     subprocess.run(["chown", "-R", str(ALICE), scratch], check=True)
     scratch.chmod(0o700)
-    assert_spins_in(daemon, start(daemon, program, uid=ALICE), "first")
+    # So that the daemon comes to the child's samples only after its end.
+    with daemon.frozen():
+        process = start(daemon, program, "fork", uid=ALICE)
+    assert_spins_in(daemon, process, "first")
 
 
 @needs_namespaces
@@ -101,19 +106,26 @@ def test_generated_code_has_the_names_of_its_own_perf_map(daemon, scratch):
     # Each is process 1, with a /tmp/perf-1.map of its own.
     setup = "mount -t tmpfs none /tmp"
     processes = {
-        uid: start(daemon, *contained(uid, setup, f"./generated {uid}", "--pid", "--fork"), cwd=scratch)
+        uid: daemon.spawn(
+            *contained(uid, setup, f"./generated {uid}", "--pid", "--fork"),
+            cwd=scratch, stdin=subprocess.PIPE,
+        )  # fmt: skip
         for uid in (ALICE, BOB)
     }
+
+    def names(uid):
+        rows = daemon.rows("usage", uid, by="module,function", app="generated")
+        return {(row["module"], row["function"]) for row in rows if row["module"] in MEMORIES}
+
     try:
         for uid in processes:
-            wanted = {("[anonymous]", f"{uid} anonymous"), ("memfd:code", f"{uid} shared")}
-
-            def generated():
-                rows = daemon.rows("usage", uid, by="module,function", app="generated")
-                rows = [row for row in rows if row["module"] in dict(wanted)]
-                return sum(row["cpu_s"] for row in rows) > 0.8 and rows
-
-            assert {(row["module"], row["function"]) for row in eventually(generated)} == wanted
+            wanted = {
+                (module, f"{uid} {whose}{name}")
+                for module, name in MEMORIES.items()
+                for whose in ("", "child's ")
+            }
+            eventually(lambda: names(uid) >= wanted)
+            assert {name for name in names(uid) if name[1]} == wanted
     finally:
         for process in processes.values():
             process.communicate(timeout=30)
