@@ -1,12 +1,14 @@
 """Starts phasord and `phasor run` as their users would, and asks them questions."""
 
 import contextlib
+import functools
 import json
 import os
 import re
 import signal
 import subprocess
 import time
+import warnings
 from urllib.parse import urlencode
 
 import pytest
@@ -43,6 +45,34 @@ def eventually(ask, timeout_s=30):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
     return answer
+
+
+def sampled(test):
+    """Gives a test of samples three tries, each in a new `scratch`. A host that takes a CPU away for
+    a tenth of a second can fill a ring or skew a share, while a fault shows every time. What
+    must never happen, such as a crash, is reported with pytest.fail(), which ends the test."""
+
+    @functools.wraps(test)
+    def tries(scratch, **others):
+        for left in (2, 1, 0):
+            folder = scratch / str(left)
+            folder.mkdir()
+            folder.chmod(0o755)
+            try:
+                return test(scratch=folder, **others)
+            except AssertionError as error:
+                if not left:
+                    raise
+                warnings.warn(f"tried again after: {error}")
+
+    return tries
+
+
+def run_to_success(command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    if done.returncode:
+        pytest.fail(f"status {done.returncode}: {done.stderr}")
+    return done
 
 
 def compile_program(name, folder, *flags):

@@ -47,14 +47,13 @@ def contained(uid, setup, command, *flags):
 def assert_spins_in(daemon, process, name):
     process.communicate("\n", timeout=60)
     assert process.returncode == 0
-    daemon.catch_up()
 
     def rows():
         found = daemon.rows("stacks", by="stack,line", pid=process.pid)
         named = [row for row in found if row["stack"]]
-        return sum(row["cpu_s"] for row in named) > 0.3 and named
+        return sum(row["samples"] for row in named) >= 15 and named
 
-    top = max(eventually(rows), key=lambda row: row["cpu_s"])
+    top = max(eventually(rows), key=lambda row: row["samples"])
     assert top["stack"][-3:] == ["main", "work", name]
     assert top["line"].endswith(f"inlined.c:{HOT_LINE}")
 

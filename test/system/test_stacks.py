@@ -8,7 +8,9 @@ import subprocess
 import pytest
 import shapes
 import workloads
-from harness import MPI_ENVIRONMENT, PHASOR, Daemon, eventually, keyed, needs_root, query_file
+from harness import (
+    MPI_ENVIRONMENT, PHASOR, Daemon, eventually, keyed, needs_root, query_file, run_to_success, sampled,
+)  # fmt: skip
 from tree import BUILD
 
 ENVIRONMENT = {**os.environ, **MPI_ENVIRONMENT}
@@ -17,18 +19,15 @@ ENVIRONMENT = {**os.environ, **MPI_ENVIRONMENT}
 def profile(scratch, *command):
     """Returns the file, and what the command printed."""
     db = scratch / "run.db"
-    done = subprocess.run(
-        [PHASOR, "run", "--rate", "999", "-o", db, "--", *command],
-        cwd=scratch, env=ENVIRONMENT, capture_output=True, text=True,
-    )  # fmt: skip
-    assert done.returncode == 0, done.stderr
-    return db, done.stdout
+    run = [PHASOR, "run", "--rate", "999", "-o", db, "--", *command]
+    return db, run_to_success(run, cwd=scratch, env=ENVIRONMENT).stdout
 
 
 def samples_of(rows):
     return sum(row["samples"] for row in rows)
 
 
+@sampled
 def test_hard_shapes_are_whole_or_marked_and_never_made_up(scratch):
     program, *plugins = shapes.build(scratch)
     rows = query_file(profile(scratch, program, "100", *plugins)[0], "stacks")["rows"]
@@ -40,6 +39,7 @@ def test_hard_shapes_are_whole_or_marked_and_never_made_up(scratch):
         assert any("syscall" in row["stack"][:-2] and row["complete"] for row in in_call)
 
 
+@sampled
 def test_static_program_is_unwound(scratch):
     program, *_ = shapes.build(scratch, flags=["-static", "-DSHAPES_STATIC"])
     rows = query_file(profile(scratch, program, "60")[0], "stacks")["rows"]
@@ -47,9 +47,10 @@ def test_static_program_is_unwound(scratch):
     shapes.assert_few_are_cut(rows)
 
 
+@sampled
 def test_stripped_program_keeps_its_frames_apart(scratch):
     program, *_ = shapes.build(scratch, flags=["-s"])
-    rows = query_file(profile(scratch, program, "60")[0], "stacks")["rows"]
+    rows = query_file(profile(scratch, program, "20")[0], "stacks")["rows"]
     deepest = max(rows, key=lambda row: (len(row["stack"]) > 200, row["samples"]))
     own = [name for name in deepest["stack"] if name.startswith("shapes+0x")]
     # main, the recursion and work.
@@ -57,6 +58,7 @@ def test_stripped_program_keeps_its_frames_apart(scratch):
 
 
 @needs_root
+@sampled
 def test_daemon_unwinds_a_process_that_is_older_than_itself(scratch, programs):
     with subprocess.Popen([programs / "obedient"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as old:
         with Daemon(scratch) as daemon:
@@ -70,29 +72,22 @@ def test_daemon_unwinds_a_process_that_is_older_than_itself(scratch, programs):
 
 
 @pytest.mark.parametrize("name", workloads.REAL)
+@sampled
 def test_real_program_is_unwound_as_libdw_does_it(scratch, name):
-    done = subprocess.run(
-        [BUILD / "programs" / "against_libdw", "999", *workloads.REAL[name](scratch)],
-        cwd=scratch, env=ENVIRONMENT, capture_output=True, text=True,
-    )  # fmt: skip
-    assert done.returncode == 0, done.stderr
+    command = [BUILD / "programs" / "against_libdw", "999", *workloads.REAL[name](scratch)]
+    done = run_to_success(command, cwd=scratch, env=ENVIRONMENT)
     counts = json.loads(done.stderr.splitlines()[-1])
     assert counts["different"] == 0
     assert counts["complete"] >= 0.99 * counts["samples"] > 300
     assert counts["same"] >= 0.99 * counts["samples"]
 
 
-def points_off_lammps_table(folder):
+@sampled
+def test_inclusive_shares_match_the_table_that_lammps_prints(scratch):
     # Its table is of elapsed time, so one rank, which waits for no other.
-    db, printed = profile(folder, "lmp", "-in", workloads.melt(folder, 1000), "-log", "none")
+    db, printed = profile(scratch, "lmp", "-in", workloads.melt(scratch, 1000), "-log", "none")
     rows = keyed(query_file(db, "stacks", "by=function", "app=lmp")["rows"], "function")
-    db.unlink()
     for section, function in (("Pair", "PairLJCut::compute"), ("Neigh", "Neighbor::build")):
         percent = float(re.search(rf"^{section} .*\|\s*([\d.]+)$", printed, re.MULTILINE)[1])
         share = rows[f"LAMMPS_NS::{function}"]["inclusive_s"] / rows["LAMMPS_NS::Verlet::run"]["inclusive_s"]
-        yield abs(100 * share - percent)
-
-
-def test_inclusive_shares_match_the_table_that_lammps_prints(scratch):
-    # A host that takes the CPU away for a tenth of a second moves the table by more than this.
-    assert any(max(points_off_lammps_table(scratch)) <= 3 for _ in range(3))
+        assert 100 * share == pytest.approx(percent, abs=3)

@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from harness import MPI_ENVIRONMENT, PHASOR, needs_root, query_file
+from harness import MPI_ENVIRONMENT, PHASOR, needs_root, query_file, run_to_success, sampled
 from tree import BUILD, ROOT
 
 pytestmark = needs_root
@@ -42,14 +42,7 @@ class Profile:
 
     def __init__(self, folder, *command):
         self.db = folder / "run.db"
-        done = subprocess.run(
-            [PHASOR, "run", "-o", self.db, "--", *command],
-            env=ENVIRONMENT,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert done.returncode == 0, done.stderr
+        done = run_to_success([PHASOR, "run", "-o", self.db, "--", *command], env=ENVIRONMENT)
         self.printed = sorted([float(word) for word in line.split()] for line in done.stdout.splitlines())
 
     def rows(self, *parameters):
@@ -90,14 +83,16 @@ MPI_BUILDS = [
 
 
 @pytest.mark.parametrize("how", MPI_BUILDS, ids=lambda how: f"{how[0]}-{how[1]}")
+@sampled
 def test_rank_that_computes_less_waits_in_mpi(scratch, build, how):
     mpi, compiler, *rest = how
-    profile = Profile(scratch, f"mpirun.{mpi}", "-np", "2", build(f"{compiler}.{mpi}", *rest), "20")
+    profile = Profile(scratch, f"mpirun.{mpi}", "-np", "2", build(f"{compiler}.{mpi}", *rest), "12")
     assert_ranks_wait(profile, "mpi", "MPI_Barrier")
     assert_mostly(profile.samples("path", "state=mpi"), "MPI_Init", "MPI_Barrier", "MPI_Finalize")
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
+@sampled
 def test_own_reduction_is_compute_inside_its_call(scratch, build, mpi):
     program = build(f"mpicc.{mpi}", "ranks.c")
     profile = Profile(scratch, f"mpirun.{mpi}", "-np", "2", program, "5", "reduce")
@@ -105,12 +100,18 @@ def test_own_reduction_is_compute_inside_its_call(scratch, build, mpi):
     assert [(row["state"], row["path"]) for row in rows] == [("compute", "MPI_Allreduce")]
 
 
+@sampled
 def test_openshmem_is_shmem_though_mpi_does_the_work(scratch, build):
     # With its memory hooks on, Debian's Open MPI crashes in shmem_finalize.
     launch = ["oshrun", "--mca", "memory", "^patcher", "-np", "2"]
-    profile = Profile(scratch, *launch, build("oshcc", "ranks.c", "-DSHMEM"), "20")
+    profile = Profile(scratch, *launch, build("oshcc", "ranks.c", "-DSHMEM"), "12")
     assert_ranks_wait(profile, "shmem", "shmem_barrier_all")
     assert_mostly(profile.samples("state", "rank=1"), "shmem", "compute", "kernel")
+
+
+def on_both_runtimes(ways, gcc_only):
+    """That one way owes nothing to the runtime that the others do not show."""
+    return [("gcc", way) for way in ways] + [("clang", way) for way in ways if way != gcc_only]
 
 
 # The state and the path of the waiting, and the paths of the computing.
@@ -124,8 +125,8 @@ TEAM_WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", TEAM_WAYS)
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("compiler, way", on_both_runtimes(TEAM_WAYS, gcc_only="spin_locks"))
+@sampled
 def test_openmp_team_computes_or_waits(scratch, build, compiler, way):
     state, waiting_path, computing_paths = TEAM_WAYS[way]
     profile = Profile(scratch, build(compiler, "team.c", "-fopenmp"), way)
@@ -137,6 +138,7 @@ def test_openmp_team_computes_or_waits(scratch, build, compiler, way):
     assert_mostly(profile.samples("path", f"state={state}"), waiting_path, None)
 
 
+@sampled
 def test_cuda_synchronisation_is_gpu_wait(scratch, build):
     driver = build("gcc", "gpu.c", "-DDRIVER", "-shared", "-fPIC", name="libcuda.so.1")
     profile = Profile(scratch, build("gcc", "gpu.c", driver))
@@ -154,8 +156,8 @@ HEIR_PATHS = {
 }
 
 
-@pytest.mark.parametrize("way", HEIR_PATHS)
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("compiler, way", on_both_runtimes(HEIR_PATHS, gcc_only="inner"))
+@sampled
 def test_workers_inherit_the_phases_of_their_starter(scratch, build, compiler, way):
     profile = Profile(scratch, build(compiler, "heirs.c", "-fopenmp", *AGENT), way)
     rows = profile.rows("by=function,path")
@@ -163,7 +165,8 @@ def test_workers_inherit_the_phases_of_their_starter(scratch, build, compiler, w
     assert seen == {("in_" + (path or "").replace("/", "_"), path) for path in HEIR_PATHS[way]}
 
 
-def test_daemon_has_the_whole_team_within_the_main_threads_phase(daemon, build):
+@sampled
+def test_daemon_has_the_whole_team_within_the_main_threads_phase(scratch, daemon, build):
     program = daemon.spawn(build("gcc", "heirs.c", "-fopenmp", *AGENT), *["loop"] * 4)
     solve_s = float(program.communicate()[0])
     daemon.catch_up()

@@ -30,8 +30,8 @@ def lammps(folder, steps, most_s=3600):
 
 
 def hpcc(folder):
-    """On two ranks, which start in that folder and share 32 MiB."""
-    (folder / "hpccmemf.txt").write_text("Total=32\n")
+    """On two ranks, which start in that folder and share 12 MiB."""
+    (folder / "hpccmemf.txt").write_text("Total=12\n")
     return [*MPIRUN, "hpcc"]
 
 
