@@ -131,7 +131,7 @@ static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name
     return -1;
 }
 
-static void unwind_with_libdw(const struct kept *kept)
+static Dwfl *unwind_with_libdw(const struct kept *kept)
 {
     static const Dwfl_Callbacks files = { .find_debuginfo = find_no_debug_file };
     static const Dwfl_Thread_Callbacks threads = { .next_thread = next_thread,
@@ -150,6 +150,18 @@ static void unwind_with_libdw(const struct kept *kept)
     report(session, kept->cursor.values[REGISTER_PC]);
     if (dwfl_pid(session) == 1 || dwfl_attach_state(session, NULL, 1, &threads, NULL))
         dwfl_getthread_frames(session, 1, take_frame, session);
+    return session;
+}
+
+/* Where there is no rule, as in _fini, libdw follows the frame pointer and so skips a caller. */
+static bool has_rule(Dwfl *session, uint64_t address)
+{
+    Dwfl_Module *module = dwfl_addrmodule(session, address);
+    Dwarf_Addr bias;
+    Dwarf_CFI *cfi = module ? dwfl_module_eh_cfi(module, &bias) : NULL;
+    g_autofree Dwarf_Frame *frame = NULL;
+
+    return cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0;
 }
 
 static int by_space(const void *a, const void *b)
@@ -170,15 +182,15 @@ enum verdict {
 static enum verdict compare(const struct kept *kept, const struct stack *ours)
 {
     size_t mine = kept->kernel_frames, their = !kept->is_in_kernel;
+    Dwfl *session = unwind_with_libdw(kept);
 
-    unwind_with_libdw(kept);
     for (; mine < ours->depth && their < theirs->len; mine++, their++) {
         const struct frame *x = &ours->frames[mine],
                            *y = &g_array_index(theirs, struct frame, their);
 
         if (strcmp(x->mapping->path, y->mapping->path) != 0 ||
             frame_offset_bytes(x) != frame_offset_bytes(y))
-            return DIFFERENT;
+            return their && !has_rule(session, y[-1].address) ? OURS_LONGER : DIFFERENT;
     }
     return mine < ours->depth ? OURS_LONGER : their < theirs->len ? THEIRS_LONGER : SAME;
 }
