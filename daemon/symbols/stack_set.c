@@ -90,11 +90,12 @@ struct stack *stack_set_add(struct stack_set *set, const struct trace *trace)
 static gboolean is_stale(void *key, void *value, void *data)
 {
     struct member *member = key;
-    bool was_recent = member->is_recent;
+    /* An incomplete one may end in generated code, whose names come late and change. */
+    bool stays = member->is_recent && member->is_complete;
 
     member->is_recent = false;
-    ((struct stack_set *)data)->frames -= was_recent ? 0 : member->depth;
-    return !was_recent;
+    ((struct stack_set *)data)->frames -= stays ? 0 : member->depth;
+    return !stays;
 }
 
 void stack_set_age(struct stack_set *set, int64_t time_s)

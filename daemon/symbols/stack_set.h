@@ -14,5 +14,5 @@ void stack_set_free(struct stack_set *set);
 /* Returns a reference. */
 struct stack *stack_set_add(struct stack_set *set, const struct trace *trace);
 
-/* Lets go of those that have not come again, and so of their files. */
+/* Lets go of those that are incomplete or have not come again, and so of their files. */
 void stack_set_age(struct stack_set *set, int64_t time_s);

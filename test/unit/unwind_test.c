@@ -137,6 +137,31 @@ static void test_sample_waits_for_its_files_and_equal_ones_share_a_stack(void **
     window_free(again);
 }
 
+static uint64_t serial_at(struct scene *scene, int64_t time_s)
+{
+    struct window *window = sample(scene, &scene->where);
+
+    window->time_s = time_s;
+    struct stack *stack = settled(scene, window);
+    uint64_t serial = stack->serial;
+
+    stack_unref(stack);
+    return serial;
+}
+
+static void test_incomplete_stack_is_renewed_so_that_its_names_are(void **state)
+{
+    struct scene *scene = *state;
+    uint64_t whole = serial_at(scene, 100);
+
+    assert_int_equal(serial_at(scene, 200), whole);
+    scene->capture.stack.count = 0;
+    uint64_t cut = serial_at(scene, 200);
+
+    assert_int_equal(serial_at(scene, 300), cut);
+    assert_int_not_equal(serial_at(scene, 300), cut);
+}
+
 static void test_any_shorter_copy_gives_the_innermost_frames_and_no_others(void **state)
 {
     struct scene *scene = *state;
@@ -213,6 +238,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_sample_waits_for_its_files_and_equal_ones_share_a_stack),
+        TEST(test_incomplete_stack_is_renewed_so_that_its_names_are),
         TEST(test_any_shorter_copy_gives_the_innermost_frames_and_no_others),
         TEST(test_damaged_capture_gives_only_frames_in_code),
         TEST(test_sample_of_an_older_process_waits_for_its_mappings),
