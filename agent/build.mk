@@ -42,7 +42,7 @@ $(SANITIZED_AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 	$(AR) rcs $@ $^
 
 install-agent: $(AGENT_LIBRARIES)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include agent/phasor.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include agent/phasor.h agent/phasor_runtime.h
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(BUILD)/lib/libphasor.a
 	install -m 755 -t $(DESTDIR)$(PREFIX)/lib $(BUILD)/lib/$(AGENT_SONAME)
 	ln -sf $(AGENT_SONAME) $(DESTDIR)$(PREFIX)/lib/libphasor.so

@@ -1,6 +1,8 @@
 /* Logs the transitions of a thread's chain of phases in its ring. */
 #include "chain.h"
 
+#include "tree.h"
+
 static void put_begin(struct layout_area *area, uint64_t position, uint32_t index)
 {
     const struct layout_node *node = &area->nodes[index];
@@ -49,4 +51,29 @@ void agent_chain_close_and_log(const struct layout_header *header, struct layout
         (watched && now_ticks - start_ticks >= order_load(&header->brief_ticks)))
         log_end(area, index, now_ticks);
     agent_chain_leave(area, node);
+}
+
+uint32_t agent_chain_take_out(struct layout_header *header, struct layout_area *area,
+                              uint32_t index, uint64_t now_ticks)
+{
+    uint16_t inside[LAYOUT_DEPTH];
+    uint32_t count = 0, lost = 0;
+
+    while (order_load(&area->innermost) != index) {
+        inside[count++] = order_load(&area->innermost);
+        agent_chain_close_and_log(header, area, now_ticks);
+    }
+    agent_chain_close_and_log(header, area, now_ticks);
+    while (count > 0) {
+        const struct layout_node *old = &area->nodes[inside[--count]];
+        int again = lost ? -1
+                         : agent_tree_child(header, area, order_load(&area->innermost),
+                                            area->names + old->name_offset, &old->key);
+
+        if (again >= 0)
+            agent_chain_open(area, again, order_load(&old->object), now_ticks);
+        else
+            lost += old->key.origin == LAYOUT_USER;
+    }
+    return lost;
 }

@@ -31,3 +31,10 @@ static inline void agent_chain_leave(struct layout_area *area, const struct layo
 __attribute__((visibility("hidden"))) void
 agent_chain_close_and_log(const struct layout_header *header, struct layout_area *area,
                           uint64_t now_ticks);
+
+/* Closes an open node, and opens those inside it again under its parent. Returns how many of the
+ * program's own phases found no room there. */
+__attribute__((visibility("hidden"))) uint32_t agent_chain_take_out(struct layout_header *header,
+                                                                    struct layout_area *area,
+                                                                    uint32_t index,
+                                                                    uint64_t now_ticks);

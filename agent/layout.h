@@ -21,6 +21,7 @@ enum {
     LAYOUT_AREAS = 4096,
     LAYOUT_DEPTH = 256,
     LAYOUT_AREA_NODES = 8192,
+    LAYOUT_AREA_PEER_NODES = 6144, /* beyond this, no total is added for a peer */
     LAYOUT_PROCESS_NODES = 262144,
     LAYOUT_NAME_BYTES = 256, /* with its NUL */
     LAYOUT_AREA_NAME_BYTES = 256 << 10,
@@ -30,6 +31,7 @@ enum {
      * may already be overwritten. */
     LAYOUT_RING_SAFE_ENTRIES = LAYOUT_RING_ENTRIES - 2 * LAYOUT_DEPTH,
     LAYOUT_GUESSES = 1024,
+    LAYOUT_KEYED_GUESSES = 4096,
     LAYOUT_BUCKETS = 4096,
 };
 
@@ -38,13 +40,30 @@ enum layout_loss {
     LAYOUT_LOSS_TOO_MANY,
     LAYOUT_LOSS_NO_THREAD,
     LAYOUT_LOSS_UNMATCHED_END,
-    LAYOUT_LOSSES
+    LAYOUT_LOSS_PEER,
+    LAYOUT_LOSS_NOTICES, /* the first enum phasor_notice */
+    LAYOUT_LOSSES = LAYOUT_LOSS_NOTICES + 2
 };
 
 enum layout_origin {
     LAYOUT_USER,
-    LAYOUT_RUNTIME,
+    LAYOUT_ANNOTATION, /* named by the program, but ended as a span is */
+    LAYOUT_SPAN,
+    LAYOUT_CALL,
+    LAYOUT_MESSAGE, /* one of its parent's messages. It is never open */
+    LAYOUT_ORIGINS
 };
+
+static inline bool layout_is_named_by_program(enum layout_origin origin)
+{
+    return origin <= LAYOUT_ANNOTATION;
+}
+
+/* 0 is no message, 1 an empty one, and 2 + n one of 2^n bytes or more, up to twice that. */
+static inline uint16_t layout_size_class(int64_t bytes)
+{
+    return bytes > 0 ? 65 - __builtin_clzll(bytes) : bytes == 0;
+}
 
 /* With a parent and a name, what tells one total from another. */
 struct layout_key {
@@ -75,6 +94,7 @@ struct layout_node {
     uint16_t next_guess, next_in_bucket;
     /* Fixed too. */
     struct layout_key key;
+    const char *literal; /* the writer's own: where a wrapper last had the name */
 
     /* How much of the totals is from the area's earlier owners. */
     _Atomic uint64_t earlier_calls, earlier_ticks, earlier_bytes;
@@ -132,6 +152,7 @@ struct layout_area {
     uint32_t used_name_bytes;
     uint32_t logged_depth; /* how many of the open nodes have their begin in the ring */
     uint16_t guesses[LAYOUT_GUESSES];
+    uint16_t keyed_guesses[LAYOUT_KEYED_GUESSES];
     uint16_t buckets[LAYOUT_BUCKETS];
 
     struct layout_owner owners[LAYOUT_OWNERS];
@@ -182,6 +203,6 @@ static inline size_t layout_area_offset(size_t index)
 _Static_assert(sizeof(struct layout_header) <= LAYOUT_HEADER_BYTES, "the header fits");
 _Static_assert(sizeof(struct layout_area) <= LAYOUT_AREA_BYTES, "an area fits");
 _Static_assert(LAYOUT_AREA_NODES <= UINT16_MAX, "guesses and buckets hold node numbers");
-_Static_assert(sizeof(struct layout_node) == 128 && offsetof(struct layout_header, slots) == 128 &&
-                   sizeof(struct layout_area) == 1992768,
+_Static_assert(sizeof(struct layout_node) == 128 && offsetof(struct layout_header, slots) == 192 &&
+                   sizeof(struct layout_area) == 2000960,
                "a changed layout needs a new LAYOUT_VERSION");

@@ -1,8 +1,10 @@
-/* The public calls, with the common case of each inline: a known phase on a known thread.
- * The other cases are tail calls, so that the common one saves few registers. */
+/* The calls of phasor.h and the end of a wrapped call, with the common case of each inline: a known
+ * phase on a known thread. The other cases are tail calls, so that the common one saves few
+ * registers. */
 #include "phasor.h"
 
 #include "chain.h"
+#include "phasor_runtime.h"
 #include "process.h"
 #include "thread.h"
 #include "ticks.h"
@@ -11,13 +13,6 @@
 #undef phasor_begin
 #undef phasor_begin_on
 #undef phasor_end
-
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-
-static inline bool gate_is_open(void)
-{
-    return order_load(&agent_thread.gate) == order_load(&agent_process.stamp);
-}
 
 __attribute__((always_inline)) static inline bool begin_if_guessed(const char *name,
                                                                    uint64_t object)
@@ -41,8 +36,9 @@ __attribute__((always_inline)) static inline bool begin_if_guessed(const char *n
 
 __attribute__((always_inline)) static inline void begin(const char *name, uint64_t object)
 {
-    if (unlikely(!gate_is_open() || !begin_if_guessed(name, object)) && !phasor_disabled_)
-        agent_thread_begin(name, object, &agent_user_key, 0);
+    if (unlikely(!agent_thread_gate_is_open() || !begin_if_guessed(name, object)) &&
+        !phasor_disabled_)
+        agent_thread_begin(name, object);
 }
 
 void phasor_begin(const char *name)
@@ -64,11 +60,18 @@ __attribute__((noinline)) static void end_long_phase(uint64_t now_ticks)
     agent_thread_leave(agent_thread.stamp);
 }
 
-void phasor_end(void)
+static void end_slowly(enum layout_origin origin)
 {
-    if (unlikely(!gate_is_open())) {
-        if (!phasor_disabled_)
-            agent_thread_end();
+    if (origin == LAYOUT_CALL)
+        agent_thread_end_innermost(1U << LAYOUT_CALL, NULL);
+    else if (!phasor_disabled_)
+        agent_thread_end();
+}
+
+__attribute__((always_inline)) static inline void end(enum layout_origin origin)
+{
+    if (unlikely(!agent_thread_gate_is_open())) {
+        end_slowly(origin);
         return;
     }
     agent_thread_enter();
@@ -76,9 +79,9 @@ void phasor_end(void)
     uint32_t index = order_load(&area->innermost);
     struct layout_node *node = &area->nodes[index];
 
-    if (unlikely(index == LAYOUT_ROOT)) {
+    if (unlikely(index == LAYOUT_ROOT || node->key.origin != origin)) {
         agent_thread_leave(agent_thread.stamp);
-        agent_thread_end();
+        end_slowly(origin);
         return;
     }
     uint64_t now_ticks = ticks_counter();
@@ -89,4 +92,14 @@ void phasor_end(void)
     agent_chain_stop(node, now_ticks);
     agent_chain_leave(area, node);
     agent_thread_leave(agent_thread.stamp);
+}
+
+void phasor_end(void)
+{
+    end(LAYOUT_USER);
+}
+
+void phasor_call_end(void)
+{
+    end(LAYOUT_CALL);
 }

@@ -15,7 +15,7 @@
 
 __thread struct agent_thread agent_thread = { .gate = AGENT_GATE_SHUT };
 
-const struct layout_key agent_user_key = { .peer = -1, .origin = LAYOUT_USER };
+static const struct layout_key user_key = { .peer = -1, .origin = LAYOUT_USER };
 
 static pthread_key_t exit_key;
 static _Atomic bool has_exit_key;
@@ -26,7 +26,7 @@ static struct layout_header *own_header(void)
     return order_load(&agent_process.header);
 }
 
-static uint64_t now_ticks(void)
+uint64_t agent_thread_now_ticks(void)
 {
     return ticks_now(own_header()->ticks_source);
 }
@@ -52,7 +52,7 @@ static struct agent_thread *enter(void)
     return self;
 }
 
-static void leave(struct agent_thread *self)
+void agent_thread_let_go(struct agent_thread *self)
 {
     bool fast = self->area && self->lost_depth == 0 && own_header()->ticks_source == TICKS_COUNTER;
 
@@ -91,7 +91,8 @@ static void claim_area(struct agent_thread *self)
 
     if (header) {
         slot = agent_slot_claim(header, self->slot,
-                                self->inheritance ? self->inheritance->since_ticks : now_ticks());
+                                self->inheritance ? self->inheritance->since_ticks
+                                                  : agent_thread_now_ticks());
     }
     if (!slot) {
         note_failure(self);
@@ -138,62 +139,90 @@ static void lose_begin(struct agent_thread *self, enum layout_loss loss)
     agent_process_count_loss(self->loss);
 }
 
-static void open_child(struct agent_thread *self, const char *name, uint64_t object,
-                       const struct layout_key *key, uint64_t bytes)
+struct agent_thread *agent_thread_hold(bool needs_area)
+{
+    struct agent_thread *self = enter();
+
+    if (self && !self->area && (self->lost_depth == 0 || self->inheritance))
+        set_up(self, needs_area);
+    return self;
+}
+
+static void open_child(struct agent_thread *self, const char *name, uint64_t object)
 {
     struct layout_area *area = self->area;
     uint32_t parent = order_load(&area->innermost);
-    int index = agent_tree_child(own_header(), area, parent, name, key);
+    int index = agent_tree_child(own_header(), area, parent, name, &user_key);
 
     if (index < 0) {
         lose_begin(self, agent_tree_loss(index));
         return;
     }
-    if (key == &agent_user_key)
-        agent_tree_learn(area, agent_tree_guess(area, parent, name), index);
+    agent_tree_learn(area, agent_tree_guess(area, parent, name), index);
     order_add_own(&area->nodes[index].calls, 1);
-    order_add_own(&area->nodes[index].bytes, bytes);
-    agent_chain_open(area, index, object, now_ticks());
+    agent_chain_open(area, index, object, agent_thread_now_ticks());
 }
 
-void agent_thread_begin(const char *name, uint64_t object, const struct layout_key *key,
-                        uint64_t bytes)
+void agent_thread_begin(const char *name, uint64_t object)
 {
-    struct agent_thread *self = enter();
+    struct agent_thread *self = agent_thread_hold(true);
 
     if (!self) {
         agent_process_count_loss(LAYOUT_LOSS_TOO_DEEP);
         return;
     }
-    if (!self->area && (self->lost_depth == 0 || self->inheritance))
-        set_up(self, true);
     if (self->area && self->lost_depth == 0)
-        open_child(self, name, object, key, bytes);
+        open_child(self, name, object);
     else
         lose_begin(self, LAYOUT_LOSS_NO_THREAD);
-    leave(self);
+    agent_thread_let_go(self);
+}
+
+static bool end_innermost(struct agent_thread *self, unsigned origins, const uintptr_t *object)
+{
+    struct layout_area *area = self->area;
+    uint32_t index = area ? order_load(&area->innermost) : LAYOUT_ROOT;
+
+    for (; index != LAYOUT_ROOT; index = area->nodes[index].parent) {
+        const struct layout_node *node = &area->nodes[index];
+
+        if (origins >> node->key.origin & 1 && (!object || order_load(&node->object) == *object)) {
+            lose_phases(self, LAYOUT_LOSS_TOO_MANY,
+                        agent_chain_take_out(own_header(), area, index, agent_thread_now_ticks()));
+            return true;
+        }
+    }
+    return false;
 }
 
 void agent_thread_end(void)
 {
-    struct agent_thread *self = enter();
+    struct agent_thread *self = agent_thread_hold(false);
 
     if (!self)
         return;
-    if (!self->area && self->lost_depth == 0)
-        set_up(self, false);
     if (self->lost_depth > 0)
         self->lost_depth--;
-    else if (in_phase(self))
-        agent_chain_close_and_log(own_header(), self->area, now_ticks());
-    else
+    else if (!end_innermost(self, 1U << LAYOUT_USER, NULL))
         agent_process_count_loss(LAYOUT_LOSS_UNMATCHED_END);
-    leave(self);
+    agent_thread_let_go(self);
+}
+
+bool agent_thread_end_innermost(unsigned origins, const uintptr_t *object)
+{
+    struct agent_thread *self = agent_thread_hold(false);
+
+    if (!self)
+        return false;
+    bool was_open = end_innermost(self, origins, object);
+
+    agent_thread_let_go(self);
+    return was_open;
 }
 
 static void release_area(struct agent_thread *self)
 {
-    uint64_t exit_ticks = now_ticks();
+    uint64_t exit_ticks = agent_thread_now_ticks();
 
     while (in_phase(self))
         agent_chain_close_and_log(own_header(), self->area, exit_ticks);
@@ -216,7 +245,7 @@ static void on_thread_exit(void *unused)
     } else if (self->area) {
         release_area(self);
     }
-    leave(self);
+    agent_thread_let_go(self);
 }
 
 /* The child cannot read the parent's memory, so the open phases are copied out first. */
@@ -230,7 +259,7 @@ static void before_fork(void)
         return;
     if (in_phase(self))
         self->inheritance = agent_inheritance_new(self->area, own_header()->ticks_source);
-    leave(self);
+    agent_thread_let_go(self);
     errno = saved_errno;
 }
 
@@ -243,7 +272,7 @@ static void after_fork_in_parent(void)
     /* Without an area, it is what this process inherited and has not used yet. */
     if (self->area)
         drop_inheritance(self);
-    leave(self);
+    agent_thread_let_go(self);
 }
 
 static void after_fork_in_child(void)

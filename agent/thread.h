@@ -3,6 +3,7 @@
 
 #include "layout.h"
 #include "order.h"
+#include "process.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -32,8 +33,12 @@ struct agent_thread {
 /* The other models call into the loader, which is slower, and allocates in a signal handler. */
 extern __thread struct agent_thread agent_thread __attribute__((tls_model("initial-exec")));
 
-/* The key of a phase that the program names. */
-extern const struct layout_key agent_user_key;
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+static inline bool agent_thread_gate_is_open(void)
+{
+    return order_load(&agent_thread.gate) == order_load(&agent_process.stamp);
+}
 
 static inline void agent_thread_enter(void)
 {
@@ -47,8 +52,19 @@ static inline void agent_thread_leave(uint64_t gate)
     order_store(&agent_thread.gate, gate);
 }
 
-void agent_thread_begin(const char *name, uint64_t object, const struct layout_key *key,
-                        uint64_t bytes);
+/* Enters the agent whatever the gate says, and sets up what is missing. Returns NULL in a signal
+ * handler that interrupted the agent. Otherwise agent_thread_let_go() must follow. */
+struct agent_thread *agent_thread_hold(bool needs_area);
+void agent_thread_let_go(struct agent_thread *self);
+/* While the thread has an area. */
+uint64_t agent_thread_now_ticks(void);
+
+/* For the program's own phases. */
+void agent_thread_begin(const char *name, uint64_t object);
 void agent_thread_end(void);
+
+/* Ends the innermost phase whose origin has its bit set, and that is about the object unless that
+ * is NULL. Returns whether there was one. */
+bool agent_thread_end_innermost(unsigned origins, const uintptr_t *object);
 
 #pragma GCC visibility pop

@@ -78,7 +78,7 @@ static int find_or_add(struct layout_header *header, struct layout_area *area, u
     uint32_t index = order_load(&area->node_count);
     if (area->nodes[parent].depth == LAYOUT_DEPTH)
         return refuse(LAYOUT_LOSS_TOO_DEEP);
-    if (index == LAYOUT_AREA_NODES ||
+    if (index >= (key->peer < 0 ? LAYOUT_AREA_NODES : LAYOUT_AREA_PEER_NODES) ||
         name_bytes >= LAYOUT_AREA_NAME_BYTES - area->used_name_bytes ||
         !take_from_process_limit(header))
         return refuse(LAYOUT_LOSS_TOO_MANY);

@@ -18,11 +18,23 @@ static inline enum layout_loss agent_tree_loss(int result)
 
 /* A guess saves hashing the name. It holds the node last begun from the same address under the
  * same parent, whose next_guess is the node that followed it the time before: itself for a literal,
- * and the next name in turn for a reused buffer. Only phases without a site or peer are guessed. */
+ * and the next name in turn for a reused buffer. Only the program's own phases are guessed so. */
 static inline uint16_t *agent_tree_guess(struct layout_area *area, uint32_t parent,
                                          const char *name)
 {
     return &area->guesses[((uintptr_t)name + parent * 37) % LAYOUT_GUESSES];
+}
+
+/* The same for a wrapper's literal, whose address is proof enough. */
+static inline uint16_t *agent_tree_keyed_guess(struct layout_area *area, uint32_t parent,
+                                               const char *name, struct layout_key key)
+{
+    uint64_t mixed =
+        (key.site + ((uintptr_t)name << 20)) ^
+        ((uint64_t)key.peer << 44 | (uint64_t)key.size_class << 37 | (uint64_t)parent << 24);
+
+    return &area->keyed_guesses[(mixed * UINT64_C(0x9e3779b97f4a7c15)) /
+                                (UINT64_MAX / LAYOUT_KEYED_GUESSES + 1)];
 }
 
 #if defined(__x86_64__)

@@ -213,8 +213,8 @@ static struct phase_path *intern_path(struct agent_reader *reader, struct phase_
                                       const char *name, enum layout_origin origin)
 {
     g_autofree char *text = escape_name(name);
-    struct phase_path *path =
-        phase_path_new(parent, text, origin == LAYOUT_USER ? PHASE_USER : PHASE_RUNTIME);
+    struct phase_path *path = phase_path_new(
+        parent, text, layout_is_named_by_program(origin) ? PHASE_USER : PHASE_RUNTIME);
     struct phase_path *known = g_tree_lookup(reader->paths, path);
 
     if (known) {
@@ -235,8 +235,9 @@ static bool adopt_node(struct agent_reader *reader, const struct layout_area *sh
     char name[LAYOUT_NAME_BYTES] = "";
 
     order_after_copy();
-    if (node.parent >= area->nodes->len || node.key.origin > LAYOUT_RUNTIME || node.key.peer < -1 ||
-        name_bytes >= sizeof name || name_offset > sizeof shared->names - name_bytes)
+    if (node.parent >= area->nodes->len || node.key.origin >= LAYOUT_ORIGINS ||
+        node.key.peer < -1 || name_bytes >= sizeof name ||
+        name_offset > sizeof shared->names - name_bytes)
         return false;
     memcpy(name, shared->names + name_offset, name_bytes);
     order_after_copy();
@@ -246,7 +247,9 @@ static bool adopt_node(struct agent_reader *reader, const struct layout_area *sh
         reader->node_count == LAYOUT_PROCESS_NODES || !charge(reader, 1))
         return false;
     node.depth = parent->depth + 1;
-    node.path = intern_path(reader, parent->path, name, node.key.origin);
+    node.path = node.key.origin == LAYOUT_MESSAGE
+                    ? parent->path
+                    : intern_path(reader, parent->path, name, node.key.origin);
     g_array_append_val(area->nodes, node);
     reader->node_count++;
     return true;

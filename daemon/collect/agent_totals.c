@@ -3,6 +3,7 @@
  * The writer is never stopped or waited for. Each figure taken from it is instead one that the
  * truth has already reached, so what a reading misses, the next one adds. */
 #include "collect/agent_view.h"
+#include "phasor_runtime.h"
 
 #define TRIES 3
 #define LARGEST_COUNT (UINT64_C(1) << 60)
@@ -19,6 +20,9 @@ static const enum loss_kind loss_kinds[LAYOUT_LOSSES] = {
     [LAYOUT_LOSS_TOO_MANY] = LOSS_PHASES_TOO_MANY,
     [LAYOUT_LOSS_NO_THREAD] = LOSS_PHASES_NO_THREAD,
     [LAYOUT_LOSS_UNMATCHED_END] = LOSS_UNMATCHED_ENDS,
+    [LAYOUT_LOSS_PEER] = LOSS_PEERS,
+    [LAYOUT_LOSS_NOTICES + PHASOR_UNWRAPPED_MPI] = LOSS_UNWRAPPED_MPI,
+    [LAYOUT_LOSS_NOTICES + PHASOR_UNWRAPPED_SHMEM] = LOSS_UNWRAPPED_SHMEM,
 };
 
 struct node_copy {
@@ -148,7 +152,8 @@ static bool advance(const struct agent_reader *reader, struct agent_node_view *n
         .site = node->key.site,
         .peer = node->key.peer,
         .size_class = node->key.size_class,
-        .calls = more.calls,
+        .calls = node->key.origin == LAYOUT_MESSAGE ? 0 : more.calls,
+        .messages = node->key.size_class ? more.calls : 0,
         .wall_ns = agent_clock_span_ns(reader->clock, reader->source, more.wall_ticks),
         .self_ns = agent_clock_span_ns(reader->clock, reader->source, more.self_ticks),
         .bytes = more.bytes,

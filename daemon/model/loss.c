@@ -22,6 +22,14 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                                 "phases ran on threads past the agent's limit or the process's "
                                 "resource limits, and were not timed" },
     [LOSS_UNMATCHED_ENDS] = { "unmatched_ends", "calls of phasor_end had no open phase" },
+    [LOSS_PEERS] = { "messages_without_peer", "messages came after the agent's limit of totals by "
+                                              "peer; they are counted with peer null" },
+    [LOSS_UNWRAPPED_MPI] = { "unwrapped_mpi",
+                             "processes ran without exact MPI calls, since no installed wrappers "
+                             "fit their MPI library; `phasor-wrap mpicc` builds them" },
+    [LOSS_UNWRAPPED_SHMEM] = { "unwrapped_shmem",
+                               "processes ran without exact OpenSHMEM calls, since no installed "
+                               "wrappers fit their library; `phasor-wrap oshcc` builds them" },
     [LOSS_AGENT_UNREADABLE] = { "agent_errors",
                                 "readings of an agent were refused: its memory is damaged or from "
                                 "another version, or its user is past a limit" },

@@ -28,11 +28,12 @@ void phase_path_unref(struct phase_path *path);
 /* What one thread added to one of its totals between two readings. */
 struct phase_total {
     struct phase_path *path;
-    uint32_t tid;  /* 0 for threads that came and went between the readings */
-    uint64_t site; /* the caller's address, or 0 */
-    int32_t peer;  /* or -1 */
-    uint32_t size_class;
+    uint32_t tid;        /* 0 for threads that came and went between the readings */
+    uint64_t site;       /* the caller's address, or 0 */
+    int32_t peer;        /* or -1 */
+    uint32_t size_class; /* see layout_size_class() */
     uint64_t calls, wall_ns, self_ns, bytes;
+    uint64_t messages; /* a call may have none, one or several */
 };
 
 /* How far one of an agent's totals has been read. Only the reader gives the fields a meaning. */

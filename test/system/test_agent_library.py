@@ -17,7 +17,11 @@ PROGRAMS = ROOT / "test" / "programs"
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror", "-pthread"]
 NESTED = {"outer": 1, "outer/inner": 3, "outer/sleep": 1}
 NO_THREAD = "loss phases_without_thread"
-PUBLIC = {"phasor_begin", "phasor_begin_on", "phasor_end", "phasor_disabled_"}
+PUBLIC = {"phasor_disabled_"} | {
+    name
+    for header in ("phasor.h", "phasor_runtime.h")
+    for name in re.findall(r"(?m)^PHASOR_API_ .*?(\w+)\(", (ROOT / "agent" / header).read_text())
+}
 MB = 1 << 20
 
 

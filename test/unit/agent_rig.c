@@ -156,6 +156,7 @@ struct phase_total rig_sum(const struct rig_collector *collector, const char *pa
         sum.wall_ns += total->wall_ns;
         sum.self_ns += total->self_ns;
         sum.bytes += total->bytes;
+        sum.messages += total->messages;
     }
     return sum;
 }

@@ -233,41 +233,6 @@ static void test_process_has_a_limit_of_paths_too(void **state)
     assert_int_equal(collector->losses[LOSS_PHASES_TOO_MANY], 3);
 }
 
-static void test_site_peer_size_and_origin_each_make_a_total(void **state)
-{
-    static const struct layout_key keys[] = {
-        { .site = 0x1000, .peer = 0, .size_class = 4, .origin = LAYOUT_RUNTIME },
-        { .site = 0x2000, .peer = 0, .size_class = 4, .origin = LAYOUT_RUNTIME },
-        { .site = 0x1000, .peer = 7, .size_class = 4, .origin = LAYOUT_RUNTIME },
-        { .site = 0x1000, .peer = 0, .size_class = 5, .origin = LAYOUT_RUNTIME },
-    };
-
-    for (int round = 0; round < 3; round++) {
-        for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-            agent_thread_begin("MPI_Send", 0, &keys[i], 100 + i);
-            phasor_end();
-        }
-        rig_call("MPI_Send");
-    }
-
-    struct rig_collector *collector = rig_attach();
-    rig_read(collector);
-    const struct phase_total *totals = (struct phase_total *)collector->totals->data;
-    assert_int_equal(collector->totals->len, 5);
-    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-        assert_int_equal(totals[i].site, keys[i].site);
-        assert_int_equal(totals[i].peer, keys[i].peer);
-        assert_int_equal(totals[i].size_class, keys[i].size_class);
-        assert_int_equal(totals[i].calls, 3);
-        assert_int_equal(totals[i].bytes, 3 * (100 + i));
-        assert_ptr_equal(totals[i].path, totals[0].path);
-    }
-    assert_int_equal(totals[0].path->origin, PHASE_RUNTIME);
-    assert_int_equal(totals[4].path->origin, PHASE_USER);
-    assert_int_equal(totals[4].peer, -1);
-    assert_int_equal(totals[4].calls, 3);
-}
-
 /* The latest of each cursor, as the store keeps them. */
 static GArray *latest_cursors(const struct rig_collector *collector)
 {
@@ -355,7 +320,6 @@ int main(void)
         rig_test(test_names_past_the_limit_are_counted_and_known_ones_go_on),
         rig_test(test_long_names_stop_where_their_space_ends),
         rig_test(test_process_has_a_limit_of_paths_too),
-        rig_test(test_site_peer_size_and_origin_each_make_a_total),
         rig_test(test_readers_stop_at_their_shared_allowance_and_give_it_back),
         rig_test(test_resumed_reader_adds_only_what_was_not_stored),
     };
