@@ -1,0 +1,1 @@
+"""Builds wrappers for an MPI or OpenSHMEM library from its own header."""
