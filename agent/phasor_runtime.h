@@ -30,6 +30,7 @@ PHASOR_API_ void phasor_span_begin(const char *name, const void *site, uintptr_t
 PHASOR_API_ void phasor_span_resume(const char *name, const void *site, uintptr_t object);
 /* A span that the program named, through another tool's annotations. The name is copied. */
 PHASOR_API_ void phasor_span_begin_named(const char *name, uintptr_t object);
+PHASOR_API_ void phasor_span_resume_named(const char *name, uintptr_t object);
 /* Ends this thread's innermost span about that object. Returns whether there was one. */
 PHASOR_API_ bool phasor_span_end(uintptr_t object);
 

@@ -161,6 +161,11 @@ void phasor_span_begin_named(const char *name, uintptr_t object)
     begin_slowly(name, annotation_key, object, 1, 0);
 }
 
+void phasor_span_resume_named(const char *name, uintptr_t object)
+{
+    begin_slowly(name, annotation_key, object, 0, 0);
+}
+
 bool phasor_span_end(uintptr_t object)
 {
     /* A thread that has begun nothing, and has inherited nothing, needs no memory to say so. */
