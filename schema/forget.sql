@@ -3,8 +3,10 @@
 
 DELETE FROM series_seen WHERE time_s < ?1;
 DELETE FROM location_seen WHERE time_s < ?1;
+DELETE FROM site WHERE seen_s < ?1;
 
-DELETE FROM location WHERE id NOT IN (SELECT location FROM location_seen);
+DELETE FROM location
+WHERE id NOT IN (SELECT location FROM location_seen) AND id NOT IN (SELECT location FROM site);
 DELETE FROM source_file WHERE id NOT IN (SELECT source_file FROM location);
 
 -- CROSS JOIN fixes the order of the loops, so that only windows of the open hour are read.

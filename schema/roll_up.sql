@@ -51,7 +51,8 @@ GROUP BY 2, series, event, samples > 0;
 INSERT INTO phase_total
 SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
        CAST(total(calls) AS INTEGER), CAST(total(wall_ns) AS INTEGER),
-       CAST(total(self_ns) AS INTEGER), CAST(total(bytes) AS INTEGER)
+       CAST(total(self_ns) AS INTEGER), CAST(total(bytes) AS INTEGER),
+       CAST(total(messages) AS INTEGER), CAST(total(nested_ns) AS INTEGER)
 FROM phase_total WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, site, peer, size_class;
 

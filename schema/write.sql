@@ -59,6 +59,17 @@ WHERE function = ?1 AND offset_bytes = ?2 AND source_file = ?3 AND line = ?4 AND
 INSERT INTO location (function, offset_bytes, source_file, line, inlined)
 VALUES (?1, ?2, ?3, ?4, ?5);
 
+-- = find_site
+SELECT id FROM site WHERE token = ?1 AND location = ?2 LIMIT 1;
+-- = find_awaited_site
+SELECT id FROM site WHERE token = ?1;
+-- = add_site
+INSERT INTO site (token, location, seen_s) VALUES (?1, ?2, ?3);
+-- = site_seen
+UPDATE site SET seen_s = ?2 WHERE id = ?1 AND seen_s < ?2;
+-- = locate_site
+UPDATE site SET token = 0, location = ?2 WHERE token = ?1;
+
 -- = find_event
 SELECT id FROM event WHERE name = ?1;
 -- = add_event
@@ -107,10 +118,11 @@ DELETE FROM functions_held;
 
 -- = phase_total
 -- What an agent claims can overflow, which gives a real number. CAST makes it the largest integer.
-INSERT INTO phase_total VALUES (1, ?1, ?2, 0, ?3, ?4, ?5, ?6, ?7, ?8)
+INSERT INTO phase_total VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
 ON CONFLICT (step_s, time_s, series, site, peer, size_class) DO UPDATE SET
-    calls = CAST(calls + ?5 AS INTEGER), wall_ns = CAST(wall_ns + ?6 AS INTEGER),
-    self_ns = CAST(self_ns + ?7 AS INTEGER), bytes = CAST(bytes + ?8 AS INTEGER);
+    calls = CAST(calls + ?6 AS INTEGER), wall_ns = CAST(wall_ns + ?7 AS INTEGER),
+    self_ns = CAST(self_ns + ?8 AS INTEGER), bytes = CAST(bytes + ?9 AS INTEGER),
+    messages = CAST(messages + ?10 AS INTEGER), nested_ns = CAST(nested_ns + ?11 AS INTEGER);
 
 -- = energy
 INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)

@@ -73,7 +73,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
         pipeline->states = states_new(pipeline->binaries);
         pipeline->attribution = attribution_new();
         pipeline->scribe = scribe_new(
-            writer, functions_new(pipeline->binaries, is_daemon ? PROMPT_FUNCTION_ROWS : 0));
+            writer, functions_new(pipeline->binaries, is_daemon ? PROMPT_FUNCTION_ROWS : 0),
+            sites_new(pipeline->binaries));
         setup.node = settings->node;
         setup.sys_root = settings->sys_root;
         setup.rate_hz = settings->rate_hz;

@@ -12,6 +12,8 @@ struct scribe {
     struct writer *writer;
     struct quota *quota;
     struct functions *functions;
+    struct sites *sites;
+    int awaits_sites; /* which quiet windows must not hold up */
     GThread *thread;
     GAsyncQueue *queue; /* of arrays of windows; an empty one ends the thread */
     GPtrArray *unwritten;
@@ -49,8 +51,12 @@ static void write_unwritten(struct scribe *scribe, bool is_last)
 static void take_windows(struct scribe *scribe, GPtrArray *windows, bool is_last)
 {
     for (guint i = 0; i < windows->len; i++) {
+        bool is_final = is_last && i == windows->len - 1;
+
         quota_apply(scribe->quota, windows->pdata[i]);
-        functions_take(scribe->functions, windows->pdata[i], is_last && i == windows->len - 1);
+        g_atomic_int_set(&scribe->awaits_sites,
+                         sites_take(scribe->sites, windows->pdata[i], is_final));
+        functions_take(scribe->functions, windows->pdata[i], is_final);
         g_ptr_array_add(scribe->unwritten, windows->pdata[i]);
     }
     g_ptr_array_unref(windows);
@@ -77,7 +83,7 @@ static void *keep_writing(void *data)
     }
 }
 
-struct scribe *scribe_new(struct writer *writer, struct functions *functions)
+struct scribe *scribe_new(struct writer *writer, struct functions *functions, struct sites *sites)
 {
     struct scribe *scribe = g_new(struct scribe, 1);
 
@@ -85,6 +91,7 @@ struct scribe *scribe_new(struct writer *writer, struct functions *functions)
         .writer = writer,
         .quota = quota_new(QUOTA_PER_HOUR),
         .functions = functions,
+        .sites = sites,
         .queue = g_async_queue_new(),
         .unwritten = g_ptr_array_new_with_free_func((GDestroyNotify)window_free),
         .quiet = g_ptr_array_new(),
@@ -119,8 +126,8 @@ void scribe_add(struct scribe *scribe, struct window *window)
     }
     GPtrArray *windows = gather(scribe, window);
 
-    if (is_quiet(window) && windows->len < QUIET_MAX_WINDOWS &&
-        (window->time_s + 1) % FUNCTIONS_STEP_S)
+    if (is_quiet(window) && !g_atomic_int_get(&scribe->awaits_sites) &&
+        windows->len < QUIET_MAX_WINDOWS && (window->time_s + 1) % FUNCTIONS_STEP_S)
         return;
     if (!scribe->thread)
         scribe->thread = g_thread_new("scribe", keep_writing, scribe);
@@ -139,6 +146,7 @@ bool scribe_finish(struct scribe *scribe, struct window *window, GError **error)
     writer_free(scribe->writer);
     quota_free(scribe->quota);
     functions_free(scribe->functions);
+    sites_free(scribe->sites);
     g_ptr_array_unref(scribe->unwritten);
     g_async_queue_unref(scribe->queue);
     g_mutex_clear(&scribe->lock);

@@ -4,11 +4,12 @@
 
 #include "store/writer.h"
 #include "symbols/functions.h"
+#include "symbols/sites.h"
 
 struct scribe;
 
-/* Takes over both. */
-struct scribe *scribe_new(struct writer *writer, struct functions *functions);
+/* Takes over all three. */
+struct scribe *scribe_new(struct writer *writer, struct functions *functions, struct sites *sites);
 
 /* Takes the window, and never waits. With a backlog of minutes it counts it as lost instead. */
 void scribe_add(struct scribe *scribe, struct window *window);

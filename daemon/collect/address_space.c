@@ -124,3 +124,16 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
         return NULL;
     return piece_at(space->pieces, index)->mapping;
 }
+
+struct mapping *address_space_next(const struct address_space *space, uint64_t *address,
+                                   uint64_t end)
+{
+    if (!space || *address >= end)
+        return NULL;
+    guint index = first_ending_after(space->pieces, *address);
+
+    if (index == space->pieces->len || piece_at(space->pieces, index)->start >= end)
+        return NULL;
+    *address = MIN(piece_at(space->pieces, index)->end, end);
+    return piece_at(space->pieces, index)->mapping;
+}

@@ -17,3 +17,6 @@ void address_space_add(struct address_space **space, struct mapping *mapping);
 void address_space_part(struct address_space **space, int64_t time_ns);
 
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+/* The first that is visible from *address up to end, or NULL. Moves *address past that part. */
+struct mapping *address_space_next(const struct address_space *space, uint64_t *address,
+                                   uint64_t end);

@@ -236,8 +236,8 @@ static bool adopt_node(struct agent_reader *reader, const struct layout_area *sh
 
     order_after_copy();
     if (node.parent >= area->nodes->len || node.key.origin >= LAYOUT_ORIGINS ||
-        node.key.peer < -1 || name_bytes >= sizeof name ||
-        name_offset > sizeof shared->names - name_bytes)
+        node.key.peer < -1 || node.key.size_class > layout_size_class(INT64_MAX) ||
+        name_bytes >= sizeof name || name_offset > sizeof shared->names - name_bytes)
         return false;
     memcpy(name, shared->names + name_offset, name_bytes);
     order_after_copy();
@@ -250,6 +250,8 @@ static bool adopt_node(struct agent_reader *reader, const struct layout_area *sh
     node.path = node.key.origin == LAYOUT_MESSAGE
                     ? parent->path
                     : intern_path(reader, parent->path, name, node.key.origin);
+    for (; parent->depth && !node.is_nested; parent = agent_view_node(area, parent->parent))
+        node.is_nested = parent->key.site == node.key.site;
     g_array_append_val(area->nodes, node);
     reader->node_count++;
     return true;

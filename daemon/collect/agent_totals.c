@@ -26,7 +26,7 @@ static const enum loss_kind loss_kinds[LAYOUT_LOSSES] = {
 };
 
 struct node_copy {
-    uint64_t timer;
+    uint64_t timer, start_ticks;
     struct agent_amounts all, earlier;
 };
 
@@ -66,6 +66,7 @@ static void add_cursor(const struct agent_reader *reader, enum entry_kind kind, 
 static void copy_node(const struct layout_node *shared, struct node_copy *copy)
 {
     copy->timer = order_observe(&shared->timer);
+    copy->start_ticks = order_load(&shared->start_ticks);
     copy->all = (struct agent_amounts){ .calls = order_load(&shared->calls),
                                         .bytes = order_load(&shared->bytes) };
     copy->earlier = (struct agent_amounts){ .calls = order_load(&shared->earlier_calls),
@@ -136,7 +137,8 @@ static struct agent_amounts least(struct agent_amounts a, struct agent_amounts b
 
 /* Gives a thread what the node has beyond its cursor, up to these amounts. */
 static bool advance(const struct agent_reader *reader, struct agent_node_view *node,
-                    struct agent_amounts to, uint32_t tid, struct agent_reading *reading)
+                    struct agent_amounts to, uint32_t tid, uint64_t age_ticks,
+                    struct agent_reading *reading)
 {
     struct agent_amounts *read = &node->read;
     struct agent_amounts more = { less(to.calls, read->calls),
@@ -157,7 +159,9 @@ static bool advance(const struct agent_reader *reader, struct agent_node_view *n
         .wall_ns = agent_clock_span_ns(reader->clock, reader->source, more.wall_ticks),
         .self_ns = agent_clock_span_ns(reader->clock, reader->source, more.self_ticks),
         .bytes = more.bytes,
+        .age_ns = agent_clock_span_ns(reader->clock, reader->source, age_ticks),
     };
+    total.nested_ns = node->is_nested ? total.wall_ns : 0;
     g_array_append_val(reading->totals, total);
     read->calls += more.calls;
     read->wall_ticks += more.wall_ticks;
@@ -195,8 +199,11 @@ static void report_area(struct agent_reader *reader, uint32_t index, const struc
         }
         struct agent_amounts earlier =
             copy->settled ? least(found->earlier, found->all) : found->all;
-        bool moved = advance(reader, node, earlier, earlier_tid, reading);
-        if (advance(reader, node, found->all, tid, reading) || moved)
+        const struct node_copy *call =
+            node->key.origin == LAYOUT_MESSAGE ? copied_node(copy, node->parent) : found;
+        uint64_t age_ticks = less(copy->after_ticks, call->start_ticks);
+        bool moved = advance(reader, node, earlier, earlier_tid, age_ticks, reading);
+        if (advance(reader, node, found->all, tid, age_ticks, reading) || moved)
             add_cursor(reader, ENTRY_NODE, index, number, node->read, reading);
     }
     area->first_unread_owner = less(copy->owner_count, copy->released ? 0 : 1);

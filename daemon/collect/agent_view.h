@@ -15,6 +15,7 @@ struct agent_node_view {
     uint32_t parent;         /* below its own index, except for the root */
     uint32_t depth;
     struct layout_key key;
+    bool is_nested; /* in a node with the same site */
     struct agent_amounts read;
 };
 

@@ -1,5 +1,7 @@
 #include "collect/agents.h"
 
+#include "collect/clocks.h"
+#include "collect/site_table.h"
 #include "model/each.h"
 #include "model/search.h"
 #include "opener/opener.h"
@@ -28,6 +30,7 @@ struct attachment {
     unsigned count;
     /* Thread ids to and from the process's own, if those differ from ours. */
     GHashTable *inner_tids, *outer_tids;
+    struct site_table *sites;
 };
 
 struct agents {
@@ -47,6 +50,7 @@ static void attachment_free(void *data)
         agent_reader_free(attachment->readers[i]);
     g_clear_pointer(&attachment->inner_tids, g_hash_table_unref);
     g_clear_pointer(&attachment->outer_tids, g_hash_table_unref);
+    g_clear_pointer(&attachment->sites, site_table_free);
     attachment->user->agents--;
     process_unref(attachment->process);
     g_free(attachment);
@@ -227,6 +231,19 @@ void agents_attach(struct agents *agents, struct process *process, struct agent_
         unplace_samples(agents, process);
 }
 
+void agents_follow_space(struct process *process, struct address_space *const *space,
+                         const struct code_sink *code)
+{
+    if (process->agent && !process->agent->sites)
+        process->agent->sites = site_table_new(process->row.pid, space, code);
+}
+
+void agents_expect_mapping(struct process *process, const struct mapping *mapping, uint64_t time_ns)
+{
+    if (process->agent && process->agent->sites)
+        site_table_expect(process->agent->sites, mapping, time_ns);
+}
+
 void agents_learn_threads(struct agents *agents, struct process *process, const GArray *threads)
 {
     struct attachment *attachment = process->agent;
@@ -278,6 +295,17 @@ void agents_thread_exited(struct process *process, uint32_t tid, uint64_t time_n
         agent_reader_thread_exited(attachment->readers[i], tid, time_ns);
 }
 
+static struct site *site_of(const struct attachment *attachment, const struct phase_total *total,
+                            uint64_t read_ns)
+{
+    if (!total->site || !total->path || !attachment->sites)
+        return NULL;
+    /* An OpenMP region or task may be known by the function that the compiler made of its body. */
+    return site_table_find(attachment->sites, total->site,
+                           g_str_has_prefix(total->path->name, "omp_"),
+                           read_ns - MIN(total->age_ns, read_ns));
+}
+
 static void read_totals(struct agents *agents, struct attachment *attachment, uint64_t ended_ns)
 {
     struct agent_reading *reading = &agents->reading;
@@ -286,10 +314,16 @@ static void read_totals(struct agents *agents, struct attachment *attachment, ui
 
     for (unsigned i = 0; i < attachment->count; i++)
         agent_reader_read(attachment->readers[i], ended_ns, reading);
+    uint64_t read_ns = clock_raw_ns();
+
+    if (attachment->sites)
+        site_table_retry(attachment->sites);
     EACH (struct phase_total, total, reading->totals) {
+        struct site *site = site_ref(site_of(attachment, total, read_ns));
+
         total->tid = translate(attachment->outer_tids, total->tid);
         phase_path_ref(total->path);
-        g_array_append_val(window->phases, ((struct phase_row){ process, *total }));
+        g_array_append_val(window->phases, ((struct phase_row){ process, *total, site }));
     }
     EACH (struct phase_cursor, cursor, reading->cursors) {
         if (!ended_ns)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/agent_reader.h"
+#include "collect/capture.h"
 #include "collect/roster.h"
 
 struct agents;
@@ -15,6 +16,13 @@ void agents_free(struct agents *agents);
  * than reported itself, so that the process's samples so far were not placed. */
 void agents_attach(struct agents *agents, struct process *process, struct agent_reader *reader,
                    uint32_t uid, bool is_late);
+
+/* After attaching: where the sites of its calls are looked up, until it is detached. */
+void agents_follow_space(struct process *process, struct address_space *const *space,
+                         const struct code_sink *code);
+/* For every process, before a new mapping joins its space. */
+void agents_expect_mapping(struct process *process, const struct mapping *mapping,
+                           uint64_t time_ns);
 
 /* For a process in another pid namespace: takes struct thread_ids. */
 void agents_learn_threads(struct agents *agents, struct process *process, const GArray *threads);

@@ -199,8 +199,11 @@ void tasks_take_record(struct tasks *tasks, const struct record *record)
         take_exit(tasks, task, record);
     } else if (record->kind == RECORD_MAPPING) {
         task->knows_threads |= task->process->is_setuid && !task->space;
-        address_space_add(&task->space,
-                          mapping_new(&record->mapping, record->time_ns + tasks->epoch_offset_ns));
+        struct mapping *mapping =
+            mapping_new(&record->mapping, record->time_ns + tasks->epoch_offset_ns);
+
+        agents_expect_mapping(task->process, mapping, record->time_ns);
+        address_space_add(&task->space, mapping);
     } else if (record->kind == RECORD_RENAME && record->tid == record->pid) {
         g_strlcpy(task->process->row.app, record->name, sizeof task->process->row.app);
         roster_touch(tasks->roster, task->process);
@@ -338,6 +341,7 @@ void tasks_take_probe(struct tasks *tasks, const struct probe *probe, struct age
         tasks->code.probed(tasks->code.data, probe->pid, task->space);
     if (probe->agent_fd >= 0)
         agents_attach(tasks->agents, task->process, reader, probe->facts.uid, true);
+    agents_follow_space(task->process, &task->space, &tasks->code);
     if (probe->threads)
         agents_learn_threads(tasks->agents, task->process, probe->threads);
 }
@@ -362,6 +366,7 @@ void tasks_take_hello(struct tasks *tasks, const struct agent_hello *hello, uint
     task->wants_threads = !facts || facts->is_namespaced;
     tasks_watch(tasks, task);
     agents_attach(tasks->agents, task->process, hello->reader, hello->uid, false);
+    agents_follow_space(task->process, &task->space, &tasks->code);
 }
 
 void tasks_sweep(struct tasks *tasks, uint64_t since_ns)

@@ -33,7 +33,9 @@ struct phase_total {
     int32_t peer;        /* or -1 */
     uint32_t size_class; /* see layout_size_class() */
     uint64_t calls, wall_ns, self_ns, bytes;
-    uint64_t messages; /* a call may have none, one or several */
+    uint64_t messages;  /* a call may have none, one or several */
+    uint64_t nested_ns; /* the part of wall_ns inside another phase with the same site */
+    uint64_t age_ns;    /* since its latest call began */
 };
 
 /* How far one of an agent's totals has been read. Only the reader gives the fields a meaning. */

@@ -15,6 +15,7 @@ void code_row_clear(void *row)
 static void clear_phase_row(void *row)
 {
     phase_path_unref(((struct phase_row *)row)->total.path);
+    site_unref(((struct phase_row *)row)->site);
 }
 
 static void clear_ancestor(void *ancestor)
@@ -44,6 +45,7 @@ struct window *window_new(void)
     window->phases = rows_new(sizeof(struct phase_row), clear_phase_row);
     window->energy = rows_new(sizeof(struct energy_row), NULL);
     window->losses = rows_new(sizeof(struct loss_row), NULL);
+    window->sites = g_ptr_array_new_with_free_func(site_unref);
     window->ancestors = rows_new(sizeof(struct ancestor), clear_ancestor);
     return window;
 }
@@ -56,6 +58,7 @@ void window_free(struct window *window)
 
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         g_array_unref(all[i]);
+    g_ptr_array_unref(window->sites);
     g_free(window);
 }
 

@@ -3,7 +3,7 @@
 
 #include "model/loss.h"
 #include "model/phase.h"
-#include "model/stack.h"
+#include "model/site.h"
 #include "model/state.h"
 
 #define EVENT_CPU_CLOCK 0
@@ -72,6 +72,7 @@ static inline uint64_t thread_key(int64_t process, uint32_t tid)
 struct phase_row {
     int64_t process;
     struct phase_total total; /* holds a reference to its path */
+    struct site *site;        /* a reference, or NULL */
 };
 
 struct cursor_row {
@@ -109,6 +110,7 @@ struct window {
     /* Only those that are new or have changed. */
     GArray *sources, *jobs, *processes, *cursors;
     GArray *events, *usage, *code, *phases, *energy, *losses;
+    GPtrArray *sites;  /* located since an earlier window referred to them */
     GArray *ancestors; /* not stored */
 };
 

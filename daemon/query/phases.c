@@ -1,8 +1,8 @@
 /* The view `phases`: the exact calls and times that agents counted. */
 #include "query/coverage.h"
-#include "query/groups.h"
 #include "query/losses.h"
 #include "query/scope.h"
+#include "query/totals.h"
 
 /* Ends the walk up a path in a damaged file. */
 #define MAX_DEPTH 4096
@@ -32,10 +32,8 @@ static const struct column measures[MEASURES] = {
 };
 
 enum {
-    TOTAL_SERIES = BYTES + 1
+    TOTAL_NESTED_NS = TOTAL_AMOUNTS + BYTES + 1
 };
-static const struct facts facts = { "phase_total", "calls, wall_ns, self_ns, bytes, series", NULL,
-                                    1 };
 
 /* Whether a phase around this one is in the same row, and so holds its time already. */
 static bool is_enclosed(struct reading *reading, const struct entry *path)
@@ -50,30 +48,55 @@ static bool is_enclosed(struct reading *reading, const struct entry *path)
     return false;
 }
 
-/* Sums each thread's part of each row. */
-static void sum_threads(struct reading *reading, struct groups *threads)
+/* The part of a total's wall_ns that no phase around it brings to the same row. */
+static int64_t own_wall_ns(struct reading *reading, const struct scan *scan,
+                           const struct series *series)
+{
+    int64_t wall_ns = scan_integer(scan, TOTAL_AMOUNTS + WALL_S);
+
+    /* Only calls have a peer or a size, and they do not nest. */
+    if (!series->is_enclosed ||
+        (catalog_is_used(reading, CATALOG_PEER) && scan_integer(scan, TOTAL_PEER) >= 0) ||
+        (catalog_is_used(reading, CATALOG_SIZE) && scan_integer(scan, TOTAL_SIZE_CLASS)))
+        return wall_ns;
+    if (!catalog_is_used(reading, CATALOG_SITE))
+        return 0;
+    int64_t nested_ns = scan_integer(scan, TOTAL_NESTED_NS);
+
+    return nested_ns >= 0 && nested_ns < wall_ns ? wall_ns - nested_ns : 0;
+}
+
+/* Sums each thread's part of each row. Returns whether any of it has a site, peer or size. */
+static bool sum_threads(struct reading *reading, const struct facts *facts, struct groups *threads)
 {
     g_auto(Scan) scan = { 0 };
+    bool has_details = false;
 
-    for (scan_start(&scan, reading, &facts, &reading->scope->plan); scan_next(&scan);) {
+    for (scan_start(&scan, reading, facts, &reading->scope->plan); scan_next(&scan);) {
         struct series *series = catalog_series(reading, scan_integer(&scan, TOTAL_SERIES));
         struct group_key key;
 
         if (!series)
             continue;
         key = groups_key(reading, series, scan.window_s);
+        if (facts->has_details && !totals_add_detail(reading, &scan, &key))
+            continue;
         if (!series->group)
             series->is_enclosed = is_enclosed(reading, series->path);
-        if (!series->group || series->group->key.time_s != key.time_s) {
+        if (!series->group || series->group->key.time_s != key.time_s || facts->has_details) {
             key.part[0] = series->process->id;
             key.part[1] = series->thread->id;
             series->group = groups_find(threads, &key);
         }
-        for (int sum = CALLS; sum <= BYTES; sum++) {
-            if (sum != WALL_S || !series->is_enclosed)
-                add_saturating(&series->group->sums[sum], scan_integer(&scan, sum));
-        }
+        for (int sum = CALLS; sum <= BYTES; sum++)
+            add_saturating(&series->group->sums[sum],
+                           sum == WALL_S ? own_wall_ns(reading, &scan, series)
+                                         : scan_integer(&scan, TOTAL_AMOUNTS + sum));
+        if (facts->has_details && !has_details)
+            has_details = scan_integer(&scan, TOTAL_SITE) || scan_integer(&scan, TOTAL_PEER) >= 0 ||
+                          scan_integer(&scan, TOTAL_SIZE_CLASS);
     }
+    return has_details;
 }
 
 static void add_thread(int64_t *row, const struct group *thread)
@@ -93,6 +116,9 @@ static void add_thread(int64_t *row, const struct group *thread)
 
 static void fill(struct reading *reading)
 {
+    const struct facts facts = { "phase_total",
+                                 TOTALS_COLUMNS ", calls, wall_ns, self_ns, bytes, nested_ns", NULL,
+                                 1, .has_details = totals_are_detailed(reading) };
     g_auto(Groups) threads = { 0 };
     g_auto(Groups) rows = { 0 };
 
@@ -100,7 +126,8 @@ static void fill(struct reading *reading)
     coverage_read(reading);
     groups_init(&threads, reading, BYTES + 1);
     groups_init(&rows, reading, SUMS);
-    sum_threads(reading, &threads);
+    bool has_details = sum_threads(reading, &facts, &threads);
+
     for (size_t i = 0; i < threads.all->len && !reading->error; i++)
         add_thread(groups_find_whole(&rows, threads.all->pdata[i])->sums, threads.all->pdata[i]);
 
@@ -122,13 +149,16 @@ static void fill(struct reading *reading)
                               "inferred from stacks, for programs without the agent");
     coverage_note_source(reading, "agents", "phases were not collected");
     losses_report(reading, losses_of_selected, NULL);
+    if (facts.has_details || !rows.all->len || reading->request->filters[DIMENSION_JOB])
+        totals_note_unwrapped(reading, facts.has_details && !has_details);
 }
 
 const struct view view_phases = {
     .name = "phases",
-    .summary = "Exact calls and time of the phases that programs mark",
-    .groups = DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_TIME),
-    .filters = DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_WITHIN),
+    .summary = "Exact calls and time of the phases that programs mark, and of wrapped calls",
+    .groups =
+        DIMENSIONS_OF_TOTALS | DIMENSION_BIT(DIMENSION_SIZE_MAX) | DIMENSION_BIT(DIMENSION_TIME),
+    .filters = DIMENSIONS_OF_TOTALS | DIMENSION_BIT(DIMENSION_WITHIN),
     .default_by = "phase",
     .default_sort = "-wall_s",
     .measures = measures,

@@ -52,6 +52,11 @@ static bool refuse_for_view(GError **error, const struct view *view, const char 
     g_autofree char *list = g_strjoinv(", ", (char **)choices->pdata);
 
     g_ptr_array_unref(choices);
+    if (view->groups & DIMENSION_BIT(DIMENSION_STATE) &&
+        g_str_equal(name, dimensions[DIMENSION_SITE].column.name))
+        return error_set(error, ERROR_INVALID,
+                         "samples have no site: `phases by=phase,site` has the exact time of each, "
+                         "and `stacks phase=NAME by=line` the sampled time of a phase's callers");
     return error_set(error, ERROR_INVALID, "unknown %s “%s” for %s, which has %s", what, name,
                      view->name, list);
 }
@@ -185,6 +190,16 @@ static bool check_choice(const struct dimension *dimension, const char *value, G
     return error_set(error, ERROR_INVALID, "“%s” is not one of %s", value, list->str);
 }
 
+/* The least size of the class that has this one. */
+static char *round_size(const char *value)
+{
+    int64_t size_bytes = g_ascii_strtoll(value, NULL, 10);
+
+    if (size_bytes > 0)
+        size_bytes = INT64_C(1) << (g_bit_storage(size_bytes) - 1);
+    return g_strdup_printf("%" G_GINT64_FORMAT, size_bytes);
+}
+
 static bool add_filter(struct request *request, enum dimension_id id, const char *value,
                        GError **error)
 {
@@ -197,7 +212,8 @@ static bool add_filter(struct request *request, enum dimension_id id, const char
         return false;
     if (!request->filters[id])
         request->filters[id] = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(request->filters[id], g_strdup(value));
+    g_ptr_array_add(request->filters[id],
+                    id == DIMENSION_SIZE ? round_size(value) : g_strdup(value));
     return true;
 }
 
@@ -253,6 +269,8 @@ static void add_implied_dimensions(struct request *request)
 
     if (request_groups_by(request, DIMENSION_PHASE) || request_groups_by(request, DIMENSION_PATH))
         group_by(request, DIMENSION_INFERRED);
+    if (request_groups_by(request, DIMENSION_SIZE))
+        group_by(request, DIMENSION_SIZE_MAX);
     if (request_is_for_profile(request) ||
         (request->by_count && !(request_by_set(request) & instead_of_stack)))
         group_by(request, DIMENSION_STACK);

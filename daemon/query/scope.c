@@ -202,7 +202,7 @@ static void report(struct reading *reading, const struct facts *facts)
 static void fit_to_facts(struct scope *scope, const struct facts *facts, struct plan_goal *goal)
 {
     EACH (struct tier, tier, scope->tiers) {
-        if (facts->has_functions)
+        if (facts->has_functions || facts->has_details)
             tier->kept_from_s = MAX(tier->kept_from_s, tier->functions_from_s);
         /* Counters for only a part of the range would not be shown. */
         if (tier->step_s == facts->counters_up_to_s && tier->kept_from_s <= goal->from_s)

@@ -25,6 +25,15 @@ static const struct {
                                    " LEFT JOIN module m ON m.id = f.module",
                            "1" },
     [CATALOG_LOCATION] = { "0, 0", LOCATION_AND_SOURCE, "1" },
+    [CATALOG_SITE] = { "0, 0",
+                       ONE_ROW " LEFT JOIN site ON site.id = :id"
+                               " LEFT JOIN location l ON l.id = site.location"
+                               " LEFT JOIN source_file s ON s.id = l.source_file"
+                               " LEFT JOIN function f ON f.id = l.function"
+                               " LEFT JOIN module m ON m.id = f.module",
+                       "1" },
+    [CATALOG_PEER] = { "0, 0", ONE_ROW, "1" },
+    [CATALOG_SIZE] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_CPU] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_DOMAIN] = { "d.node, d.in_total", "domain d WHERE d.id = :id", "1" },
 };
@@ -35,6 +44,13 @@ static const struct {
 
 #define OBSERVED \
     "SELECT time_s, span_ns FROM observed WHERE step_s = :step AND time_s >= :from ORDER BY time_s"
+
+#define UNWRAPPED(state) \
+    "SELECT p.id FROM process p WHERE p.id > 0 AND p.start_ns < :to" \
+    " AND coalesce(p.end_ns, :to) >= :from" \
+    " AND EXISTS (SELECT 1 FROM series WHERE process = p.id AND state = '" state "')" \
+    " AND NOT EXISTS (SELECT 1 FROM series s JOIN path t ON t.id = s.path WHERE s.process = p.id" \
+    " AND t.origin = 'runtime' AND (t.name LIKE 'mpi%' OR t.name LIKE 'shmem%'))"
 
 static const char *const fixed[] = {
     [STATEMENT_TIERS] =
@@ -55,6 +71,8 @@ static const char *const fixed[] = {
     [STATEMENT_JOB_PROCESSES] =
         "SELECT p.id, p.app, p.rank FROM process p WHERE p.job = :id AND " SEES_PROCESS("p")
         " AND p.id > 0 ORDER BY p.id",
+    [STATEMENT_UNWRAPPED_MPI] = UNWRAPPED("mpi"),
+    [STATEMENT_UNWRAPPED_SHMEM] = UNWRAPPED("shmem"),
 };
 
 /* clang-format on */

@@ -10,6 +10,7 @@ struct facts {
     int64_t finest_s;
     bool has_functions;       /* and so starts at a tier's functions_from_s */
     int64_t counters_up_to_s; /* the coarsest tier that has counters, or 0 if all do */
+    bool has_details;         /* sites, peers or sizes, which also start at functions_from_s */
 };
 
 /* For :step, :from and :to: time_s, then the columns. */
@@ -63,5 +64,8 @@ enum fixed_statement {
     STATEMENT_TREE,            /* for the hour :from and the node :id: first_frame, packed */
     STATEMENT_PLACE,           /* for the location :id, always one row: PLACE_FUNCTION and so on */
     STATEMENT_JOB_PROCESSES,   /* for the stay :id, the visible ones, oldest first: id, app, rank */
+    /* For :from and :to in ns: processes that were sampled in it, and have no wrapped call. */
+    STATEMENT_UNWRAPPED_MPI,
+    STATEMENT_UNWRAPPED_SHMEM,
 };
 sqlite3_stmt *statement_fixed(struct reading *reading, enum fixed_statement which);

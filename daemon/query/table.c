@@ -113,6 +113,8 @@ static void choose_order(struct reading *reading)
         add_sort_key(reading, *sort);
     if (request_is_inclusive(reading->request))
         add_sort_key(reading, "-inclusive_s");
+    if (request_groups_by(reading->request, DIMENSION_SIZE))
+        add_sort_key(reading, "size");
     add_sort_key(reading, reading->request->view->default_sort);
     for (struct sort_key key = { 0 }; key.column < reading->table->columns->len; key.column++)
         g_array_append_val(reading->table->order, key);

@@ -30,6 +30,20 @@
     "SELECT substr(path, instr(path, '/') + 1) FROM tail WHERE instr(path, '/')) "
 #define SOURCE_NAME "substr(s.path, length(rtrim(s.path, replace(s.path, '/', ''))) + 1)"
 
+/* Without a line, an offset keeps the sites of one function apart. */
+#define SITE_NAME \
+    "CASE WHEN l.line THEN " FRAME_NAME_SQL " || ' (' || " SOURCE_NAME " || ':' || l.line || ')'" \
+    " WHEN l.offset_bytes < 0 OR l.id IS NULL THEN CASE WHEN :id THEN " FRAME_NAME_SQL " END" \
+    " WHEN f.name NOT NULL AND f.offset_bytes BETWEEN 0 AND l.offset_bytes" \
+    " THEN printf('%s+0x%x', f.name, l.offset_bytes - f.offset_bytes)" \
+    " ELSE printf('%s+0x%x', m.name, l.offset_bytes) END"
+#define SITE_MATCH \
+    SITE_NAME " IN ($) OR f.name IN ($) OR substr(f.name, 1, instr(f.name, '(') - 1) IN ($)" \
+    " OR m.name IN ($) OR EXISTS (" WITH_TAILS \
+    "SELECT 1 FROM tail WHERE path IN ($) OR path || ':' || l.line IN ($))"
+
+#define SIZE_LEAST "CASE WHEN :id = 1 THEN 0 WHEN :id > 1 THEN 1 << (:id - 2) END"
+
 static const char *const booleans[] = { "false", "true" };
 
 const struct dimension dimensions[DIMENSIONS] = {
@@ -89,6 +103,19 @@ const struct dimension dimensions[DIMENSIONS] = {
     [DIMENSION_WITHIN] = {
         { "within", TYPE_TEXT, "a phase together with the phases inside it" },
         CATALOG_PATH, .match = "EXISTS (" WITH_ANCESTORS "SELECT 1 FROM up WHERE name IN ($))" },
+    [DIMENSION_SITE] = {
+        { "site", TYPE_TEXT, "where a wrapped call was made, as halo (comm.c:12); a filter also "
+                             "takes halo, comm.c:12, comm.c or a module" },
+        CATALOG_SITE, .sql = SITE_NAME, .match = SITE_MATCH },
+    [DIMENSION_PEER] = {
+        { "peer", TYPE_INTEGER, "the other side's world rank or PE; null for collectives and files" },
+        CATALOG_PEER, .sql = "nullif(:id, -1)" },
+    [DIMENSION_SIZE] = {
+        { "size", TYPE_INTEGER, "a message's bytes, rounded down to a power of two; so is a filter" },
+        CATALOG_SIZE, .sql = SIZE_LEAST },
+    [DIMENSION_SIZE_MAX] = {
+        { "size_max", TYPE_INTEGER, "the most bytes that have this size; comes with it. No filter" },
+        CATALOG_SIZE, .sql = "max(0, " SIZE_LEAST " - 1 + " SIZE_LEAST ")" },
     [DIMENSION_INFERRED] = {
         { "inferred", TYPE_BOOLEAN, "whether the phase was read from stacks; comes with phase and path" },
         CATALOG_PATH, .sql = "(t.origin IS 'inferred')", .choices = booleans, .choice_count = 2 },
@@ -130,5 +157,5 @@ const struct dimension dimensions[DIMENSIONS] = {
 
 /* clang-format on */
 
-const struct view *const views[] = { &view_usage,  &view_phases, &view_stacks,
+const struct view *const views[] = { &view_usage,  &view_phases, &view_stacks, &view_traffic,
                                      &view_energy, &view_jobs,   NULL };

@@ -33,6 +33,9 @@ enum catalog_kind {
     CATALOG_STATE, /* by the id of a series */
     CATALOG_FUNCTION,
     CATALOG_LOCATION,
+    CATALOG_SITE,
+    CATALOG_PEER,
+    CATALOG_SIZE, /* by class */
     CATALOG_CPU,
     CATALOG_DOMAIN,
     CATALOGS,
@@ -58,6 +61,10 @@ enum dimension_id {
     DIMENSION_REGION,
     DIMENSION_PATH,
     DIMENSION_WITHIN,
+    DIMENSION_SITE,
+    DIMENSION_PEER,
+    DIMENSION_SIZE,
+    DIMENSION_SIZE_MAX,
     DIMENSION_INFERRED,
     DIMENSION_STATE,
     DIMENSION_MODULE,
@@ -102,7 +109,7 @@ extern const struct dimension dimensions[DIMENSIONS];
 /* Ends with NULL. */
 extern const struct view *const views[];
 /* Each is declared beside the code that fills it. */
-extern const struct view view_usage, view_phases, view_stacks, view_energy, view_jobs;
+extern const struct view view_usage, view_phases, view_stacks, view_traffic, view_energy, view_jobs;
 
 #define DIMENSIONS_OF_PHASES                                                                       \
     (DIMENSION_BIT(DIMENSION_NODE) | DIMENSION_BIT(DIMENSION_USER) |                               \
@@ -111,6 +118,10 @@ extern const struct view view_usage, view_phases, view_stacks, view_energy, view
      DIMENSION_BIT(DIMENSION_APP) | DIMENSION_BIT(DIMENSION_PID) | DIMENSION_BIT(DIMENSION_RANK) | \
      DIMENSION_BIT(DIMENSION_THREAD) | DIMENSION_BIT(DIMENSION_PHASE) |                            \
      DIMENSION_BIT(DIMENSION_REGION) | DIMENSION_BIT(DIMENSION_PATH))
+
+#define DIMENSIONS_OF_TOTALS                                                                       \
+    (DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_SITE) | DIMENSION_BIT(DIMENSION_PEER) |        \
+     DIMENSION_BIT(DIMENSION_SIZE))
 
 #define DIMENSIONS_OF_SAMPLES                                                                      \
     (DIMENSIONS_OF_PHASES | DIMENSION_BIT(DIMENSION_INFERRED) | DIMENSION_BIT(DIMENSION_STATE) |   \

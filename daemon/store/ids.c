@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "model/units.h"
+#include "store/packing.h"
+
 /* The cache starts again at this size, which is how it lets go of processes that have ended. */
 #define CACHED_MAX 200000
 
@@ -14,7 +17,8 @@ enum kind {
     KIND_FUNCTION,
     KIND_SOURCE_FILE,
     KIND_LOCATION,
-    KIND_WHOLE_FUNCTION
+    KIND_WHOLE_FUNCTION,
+    KIND_SITE
 };
 
 struct entry {
@@ -223,6 +227,26 @@ struct location_ids ids_location(struct ids *ids, const struct frame *frame, boo
                            integer(location->inlined_in != NULL)));
     }
     return (struct location_ids){ entry.id, entry.function, entry.is_new };
+}
+
+int64_t ids_site(struct ids *ids, const struct site *site, int64_t time_s)
+{
+    if (!site)
+        return 0;
+    int64_t hour_s = round_down(time_s, TREE_SPAN_S);
+    struct entry entry = { { KIND_SITE, site->token, site->is_located, hour_s } };
+
+    if (recall(ids, &entry))
+        return entry.id;
+    struct value location = integer(ids_location(ids, &site->frame, false).location);
+    const struct value *values =
+        VALUES(integer(site->is_located ? 0 : site->token), location, integer(hour_s));
+
+    find_or_add(ids, &entry, site->is_located ? "find_site" : "find_awaited_site", "add_site",
+                values);
+    if (!entry.is_new)
+        statements_run(ids->statements, "site_seen", VALUES(integer(entry.id), integer(hour_s)));
+    return entry.id;
 }
 
 struct location_ids ids_whole_function(struct ids *ids, const struct frame *frame)

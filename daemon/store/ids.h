@@ -24,5 +24,7 @@ struct location_ids {
 
 /* Of the frame's own location, and not of those that it is inlined in. */
 struct location_ids ids_location(struct ids *ids, const struct frame *frame, bool is_leaf);
+/* 0 for NULL. The site is kept for as long as the hour of time_s is. */
+int64_t ids_site(struct ids *ids, const struct site *site, int64_t time_s);
 /* A location that says no more than the frame's function. */
 struct location_ids ids_whole_function(struct ids *ids, const struct frame *frame);

@@ -185,6 +185,7 @@ static bool join_earlier(struct quota *quota, GHashTable *sums, struct phase_row
     add_claim(&sum->wall_ns, row->total.wall_ns);
     add_claim(&sum->self_ns, row->total.self_ns);
     add_claim(&sum->bytes, row->total.bytes);
+    add_claim(&sum->messages, row->total.messages);
     return true;
 }
 
@@ -203,11 +204,13 @@ static void limit_phases(struct quota *quota, struct window *window)
             judge(quota, &series, ((uint64_t)moved.total.peer + 1) << 32 | moved.total.size_class);
 
         from->total.path = NULL;
+        from->site = NULL;
         *row = moved;
         total->path = series.path;
         if (verdict != KEPT) {
             total->tid = total->size_class = total->site = 0;
             total->peer = -1;
+            site_unref(g_steal_pointer(&row->site));
             if (verdict == MERGED_INSIDE)
                 total->wall_ns = 0;
             window_add_loss(window, row->process, LOSS_OVER_QUOTA, MAX(total->calls, 1));

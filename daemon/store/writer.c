@@ -190,11 +190,17 @@ static void write_measurements(struct writer *writer, const struct window *windo
         struct series_key series = { row->process, total->path, total->tid };
 
         statements_run(statements, "phase_total",
-                       VALUES(time, integer(ids_series(writer->ids, &series)), integer(total->peer),
-                              integer(total->size_class), integer(total->calls),
-                              integer(total->wall_ns), integer(total->self_ns),
-                              integer(total->bytes)));
+                       VALUES(time, integer(ids_series(writer->ids, &series)),
+                              integer(ids_site(writer->ids, row->site, time_s)),
+                              integer(total->peer), integer(total->size_class),
+                              integer(total->calls), integer(total->wall_ns),
+                              integer(total->self_ns), integer(total->bytes),
+                              integer(total->messages), integer(total->nested_ns)));
     }
+    EACH_POINTER (struct site, site, window->sites)
+        statements_run(statements, "locate_site",
+                       VALUES(integer(site->token),
+                              integer(ids_location(writer->ids, &site->frame, false).location)));
     EACH (struct energy_row, row, window->energy)
         statements_run(statements, "energy",
                        VALUES(time, integer(ids_domain(writer->ids, writer->node, row)),

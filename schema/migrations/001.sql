@@ -125,6 +125,16 @@ CREATE TABLE location (
     UNIQUE (function, offset_bytes, source_file, line, inlined)
 );
 
+-- Where a wrapped call was made. Totals do not wait for a file to be read: until then a process has
+-- a row of its own, with a token and what is known so far. Location 0 is outside every mapping.
+CREATE TABLE site (
+    id INTEGER PRIMARY KEY,
+    token INTEGER NOT NULL, -- 0 once it is located
+    location INTEGER NOT NULL,
+    seen_s INTEGER NOT NULL -- the last hour that has it
+);
+CREATE INDEX site_by_token ON site (token, location);
+
 -- The last hour that has each series and location, so that unused ones are found without reading
 -- every window. It may lack the open hour.
 CREATE TABLE series_seen (
@@ -289,7 +299,8 @@ CREATE TABLE program_stacks (
 CREATE INDEX program_stacks_by_time ON program_stacks (step_s, time_s, series);
 
 -- The agents' exact totals. A call counts when it begins, and an open phase adds time to each
--- window that it spans. Site 0, peer -1 and size class 0 are "none".
+-- window that it spans. Site 0, peer -1 and size class 0 are "none". Size class 1 is an empty
+-- message, and 2 + n one of 2^n bytes or more, up to twice that.
 CREATE TABLE phase_total (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -301,6 +312,8 @@ CREATE TABLE phase_total (
     wall_ns INTEGER NOT NULL,
     self_ns INTEGER NOT NULL,
     bytes INTEGER NOT NULL,
+    messages INTEGER NOT NULL,  -- a call may have none, one or several
+    nested_ns INTEGER NOT NULL, -- the part of wall_ns inside another phase with the same site
     PRIMARY KEY (step_s, time_s, series, site, peer, size_class)
 ) WITHOUT ROWID;
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import ALICE, BOB, PHASOR, Obedient, as_user, keyed
 
-ROUTES = ["usage", "phases", "stacks", "energy", "jobs", "status", "openapi.json"]
+ROUTES = ["usage", "phases", "stacks", "traffic", "energy", "jobs", "status", "openapi.json"]
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ static sqlite3 *random_store(guint32 seed)
                     "0, cpu, sum(samples), sum(amount), sum(energy_uj), sum(idle_uj) FROM usage "
                     "GROUP BY 2, 3, 4, 6;"
                     "INSERT INTO phase_total SELECT 1, time_s, series, 0, -1, cpu, samples,"
-                    "amount, amount, 0 FROM usage WHERE series %% 4");
+                    "amount, amount, 0, 0, 0 FROM usage WHERE series %% 4");
     query_store_roll_up(db, SECONDS - 15);
     add_random_stacks(db, random);
     return db;

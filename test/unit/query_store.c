@@ -18,7 +18,7 @@ static const struct {
     { "program_usage", "series, function, event, sampled",
       "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 60 },
     { "phase_total", "series, site, peer, size_class",
-      "sum(calls), sum(wall_ns), sum(self_ns), sum(bytes)", 1 },
+      "sum(calls), sum(wall_ns), sum(self_ns), sum(bytes), sum(messages), sum(nested_ns)", 1 },
     { "energy", "domain",
       "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj)", 1 },
     { "loss", "node, process, kind", "sum(count)", 1 },

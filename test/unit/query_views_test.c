@@ -145,7 +145,7 @@ static void test_wall_time_never_counts_twice(void **state)
                         "(5, 2, 12, 3), (6, 2, 12, 4), (7, 2, 12, 5), (8, 2, 14, 5), (9, 2, 0, 5);"
                         "WITH v (s, wall, self) AS (VALUES (4, 10, 4), (2, 4, 3), (5, 1, 1),"
                         "(6, 2, 2), (7, 3, 3), (8, 1, 1), (9, 20, 20)) INSERT INTO phase_total "
-                        "SELECT 1, T0, s, 0, -1, 0, 1, NS(wall), NS(self), 8 FROM v");
+                        "SELECT 1, T0, s, 0, -1, 0, 1, NS(wall), NS(self), 8, 0, 0 FROM v");
     assert_rows(db, 0, "phases",
                 "phase,calls,wall_s,self_s,bytes,min_s,mean_s,max_s;io,3,24.0,24.0,24,1.0,2.0,3.0;"
                 "solve,2,10.0,5.0,16,10.0,10.0,10.0;halo,1,4.0,3.0,8,4.0,4.0,4.0;"
@@ -162,7 +162,7 @@ static void test_forged_totals_cannot_wrap_a_sum(void **state)
     g_autoptr(sqlite3) db = two_jobs();
 
     query_store_run(db, "INSERT INTO phase_total SELECT 1, t, 2, 0, -1, 0, 9000000000000000000, "
-                        "9000000000000000000, 0, 0 FROM second");
+                        "9000000000000000000, 0, 0, 0, 0 FROM second");
     assert_rows(db, 0, "phases", "calls;9223372036854775807;");
 }
 
@@ -306,7 +306,7 @@ static void test_damaged_store_gives_an_error_or_an_answer(void **state)
     g_autoptr(sqlite3) db = two_jobs();
 
     query_store_run(db, "UPDATE path SET parent = 3 WHERE id = 1; DELETE FROM process WHERE id = 3;"
-                        "INSERT INTO phase_total VALUES (1, T0, 2, 0, -1, 0, 1, 1, 1, 0)");
+                        "INSERT INTO phase_total VALUES (1, T0, 2, 0, -1, 0, 1, 1, 1, 0, 0, 0)");
     assert_rows(db, 0, "usage by=path", "path,samples;,30;");
     assert_rows(db, 0, "phases", "phase,calls;halo,1;");
     query_store_run(db, "INSERT INTO tier (step_s) VALUES (0)");

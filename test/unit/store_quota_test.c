@@ -111,8 +111,9 @@ static void test_collector_applies_the_stated_limit(void **state)
     add_process(window, 1, 1);
     for (uint32_t tid = 1; tid <= QUOTA_PER_HOUR + 10; tid++)
         add_calls(window, 1, tid, "work");
-    assert_true(scribe_finish(scribe_new(g_steal_pointer(&rig->writer), functions_new(binaries, 0)),
-                              window, NULL));
+    assert_true(scribe_finish(
+        scribe_new(g_steal_pointer(&rig->writer), functions_new(binaries, 0), sites_new(binaries)),
+        window, NULL));
     binaries_free(binaries);
     assert_int_equal(store_rig_integer(rig, "SELECT count(*) FROM series"), QUOTA_PER_HOUR + 1);
     assert_near(store_rig_ask(rig, 1, "phases", "calls"), QUOTA_PER_HOUR + 10, 0);

@@ -234,7 +234,8 @@ static void test_forgetting_does_not_read_closed_windows(void **state)
     query_store_run(db, "INSERT INTO usage SELECT 600, t, 1, 0, 0, 1, 1, 0, 0 FROM second;"
                         "INSERT INTO function_usage SELECT 3600, t, 1, 1, 0, 0, 1, 1, 0, 0 "
                         "FROM second;"
-                        "INSERT INTO phase_total SELECT 60, t, 1, 0, 0, 0, 1, 1, 1, 0 FROM second;"
+                        "INSERT INTO phase_total SELECT 60, t, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0 "
+                        "FROM second;"
                         "INSERT INTO series (process, thread, path) VALUES (1, 1, 0);"
                         "INSERT INTO function VALUES (1, 1, 0, 'f');"
                         "UPDATE tier SET closed_until_s = 2 * T0");

@@ -159,7 +159,8 @@ static void write_through_outage(struct store_rig *rig, int count)
     g_autofree char *failure = NULL;
 
     store_rig_start(rig);
-    scribe = scribe_new(g_steal_pointer(&rig->writer), functions_new(binaries, 0));
+    scribe =
+        scribe_new(g_steal_pointer(&rig->writer), functions_new(binaries, 0), sites_new(binaries));
     limit_files(1);
     for (int i = 0; i < count; i++)
         scribe_add(scribe, store_rig_window(rig, i, 2));

@@ -45,7 +45,7 @@ static void test_report_shows_what_was_measured(void **state)
         "(1, T0, 1, 1, 0, 1, 42, 0, 0);"
         "INSERT INTO function_usage SELECT 10, T0, series, series = 1, event, cpu, samples, amount,"
         "0, 0 FROM usage; INSERT INTO loss VALUES (1, T0, 1, 0, 'lost_samples', 2);"
-        "INSERT INTO phase_total VALUES (1, T0, 1, 0, -1, 0, 7, NS(2), NS(1), 0)");
+        "INSERT INTO phase_total VALUES (1, T0, 1, 0, -1, 0, 7, NS(2), NS(1), 0, 0, 0)");
 
     assert_string_equal(
         text, "phasor: lmp: 2.000 s wall, 4.000 s CPU (2.00 CPUs), 30 samples, 1.000 s unsampled\n"
