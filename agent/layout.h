@@ -156,10 +156,21 @@ struct layout_area {
     uint16_t buckets[LAYOUT_BUCKETS];
 
     struct layout_owner owners[LAYOUT_OWNERS];
+    _Atomic uint64_t team; /* see layout_idle_since_ticks() */
     struct layout_node nodes[LAYOUT_AREA_NODES];
     char names[LAYOUT_AREA_NAME_BYTES];
     struct layout_ring ring;
 };
+
+#define LAYOUT_TEAM_AT_WORK (UINT64_C(1) << 63)
+
+/* A worker cannot end a parallel region's phases, because it sleeps on until the next region. So
+ * its word `team` holds LAYOUT_TEAM_AT_WORK with the region's object, and the region's starter
+ * replaces that with the time at which the open phases stopped. Otherwise the word is 0. */
+static inline uint64_t layout_idle_since_ticks(uint64_t team)
+{
+    return team == 0 || team & LAYOUT_TEAM_AT_WORK ? UINT64_MAX : team;
+}
 
 #define LAYOUT_SLOT_FREE (UINT64_C(1) << 63)
 

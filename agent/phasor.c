@@ -1,5 +1,5 @@
-/* The calls of phasor.h and the end of a wrapped call, with the common case of each inline: a known
- * phase on a known thread. The other cases are tail calls, so that the common one saves few
+/* The calls of phasor.h and the ends of calls and spans, with the common case of each inline: a
+ * known phase on a known thread. The other cases are tail calls, so that the common one saves few
  * registers. */
 #include "phasor.h"
 
@@ -60,46 +60,56 @@ __attribute__((noinline)) static void end_long_phase(uint64_t now_ticks)
     agent_thread_leave(agent_thread.stamp);
 }
 
-static void end_slowly(enum layout_origin origin)
+static bool end_slowly(enum layout_origin origin, uintptr_t object)
 {
     if (origin == LAYOUT_CALL)
-        agent_thread_end_innermost(1U << LAYOUT_CALL, NULL);
-    else if (!phasor_disabled_)
+        return agent_thread_end_innermost(1U << LAYOUT_CALL, NULL);
+    /* A thread that has begun nothing, and has inherited nothing, needs no memory to say so. */
+    if (origin == LAYOUT_SPAN)
+        return (agent_thread_area() || agent_thread.inheritance) &&
+               agent_thread_end_innermost(1U << LAYOUT_SPAN | 1U << LAYOUT_ANNOTATION, &object);
+    if (!phasor_disabled_)
         agent_thread_end();
+    return true;
 }
 
-__attribute__((always_inline)) static inline void end(enum layout_origin origin)
+/* Only a span is ended by its object. */
+__attribute__((always_inline)) static inline bool end(enum layout_origin origin, uintptr_t object)
 {
-    if (unlikely(!agent_thread_gate_is_open())) {
-        end_slowly(origin);
-        return;
-    }
+    if (unlikely(!agent_thread_gate_is_open()))
+        return end_slowly(origin, object);
     agent_thread_enter();
     struct layout_area *area = agent_thread.area;
     uint32_t index = order_load(&area->innermost);
     struct layout_node *node = &area->nodes[index];
 
-    if (unlikely(index == LAYOUT_ROOT || node->key.origin != origin)) {
+    if (unlikely(index == LAYOUT_ROOT || node->key.origin != origin ||
+                 (origin == LAYOUT_SPAN && order_load(&node->object) != object))) {
         agent_thread_leave(agent_thread.stamp);
-        end_slowly(origin);
-        return;
+        return end_slowly(origin, object);
     }
     uint64_t now_ticks = ticks_counter();
     if (unlikely(now_ticks - order_load(&node->start_ticks) >= agent_thread.brief_ticks)) {
         end_long_phase(now_ticks);
-        return;
+        return true;
     }
     agent_chain_stop(node, now_ticks);
     agent_chain_leave(area, node);
     agent_thread_leave(agent_thread.stamp);
+    return true;
 }
 
 void phasor_end(void)
 {
-    end(LAYOUT_USER);
+    end(LAYOUT_USER, 0);
 }
 
 void phasor_call_end(void)
 {
-    end(LAYOUT_CALL);
+    end(LAYOUT_CALL, 0);
+}
+
+bool phasor_span_end(uintptr_t object)
+{
+    return end(LAYOUT_SPAN, object);
 }

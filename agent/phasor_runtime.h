@@ -28,6 +28,8 @@ PHASOR_API_ bool phasor_call_is_open(void);
 PHASOR_API_ void phasor_span_begin(const char *name, const void *site, uintptr_t object);
 /* The same without counting a call, for one that was paused, on this thread or another. */
 PHASOR_API_ void phasor_span_resume(const char *name, const void *site, uintptr_t object);
+/* Counts a call of a span that took no time. */
+PHASOR_API_ void phasor_span_count(const char *name, const void *site);
 /* A span that the program named, through another tool's annotations. The name is copied. */
 PHASOR_API_ void phasor_span_begin_named(const char *name, uintptr_t object);
 PHASOR_API_ void phasor_span_resume_named(const char *name, uintptr_t object);
@@ -45,6 +47,18 @@ PHASOR_API_ struct phasor_context phasor_context_get(void);
 PHASOR_API_ void phasor_context_join(struct phasor_context context, uintptr_t object);
 /* Ends every span about the object. */
 PHASOR_API_ void phasor_context_leave(uintptr_t object);
+
+/* A worker that sleeps between parallel regions lets the region's starter end its spans. */
+struct phasor_worker;
+
+/* On the worker, once it has joined with that object. May return NULL. */
+PHASOR_API_ struct phasor_worker *phasor_team_enlist(uintptr_t object);
+/* On the starter, when the region is over. The workers may have exited, and may be NULL. */
+PHASOR_API_ void phasor_team_dismiss(struct phasor_worker *const *workers, unsigned count,
+                                     uintptr_t object);
+PHASOR_API_ bool phasor_team_is_dismissed(void);
+/* On the worker, before anything else: ends what it joined and its spans, as of its dismissal. */
+PHASOR_API_ void phasor_team_leave(void);
 
 /* What wrappers can tell a collector, which counts it for the process and explains it. */
 enum phasor_notice {

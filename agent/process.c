@@ -105,6 +105,12 @@ static void create(void)
     close(fd);
 }
 
+/* A wrapper must give the same answer at the start and the end of a call. */
+__attribute__((constructor(101))) static void read_environment(void)
+{
+    phasor_disabled_ |= disabled_by_user();
+}
+
 struct layout_header *agent_process_memory(void)
 {
     if (!order_observe(&agent_process.header)) {

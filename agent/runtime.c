@@ -1,4 +1,4 @@
-/* The calls of phasor_runtime.h, apart from the end of a call, which phasor.c has. */
+/* The calls of phasor_runtime.h, apart from the ends, which phasor.c has, and those of team.c. */
 #include "phasor_runtime.h"
 
 #include <errno.h>
@@ -131,15 +131,9 @@ void phasor_call_message(int32_t peer, int64_t bytes)
     agent_thread_let_go(self);
 }
 
-/* NULL unless the thread has one in this process's memory. */
-static const struct layout_area *own_area(void)
-{
-    return agent_thread.stamp == order_load(&agent_process.stamp) ? agent_thread.area : NULL;
-}
-
 bool phasor_call_is_open(void)
 {
-    const struct layout_area *area = own_area();
+    const struct layout_area *area = agent_thread_area();
 
     return area && is_in_call(area);
 }
@@ -154,6 +148,28 @@ void phasor_span_resume(const char *name, const void *site, uintptr_t object)
     begin(name, key_of(site, PHASOR_NO_PEER, PHASOR_NO_MESSAGE, LAYOUT_SPAN), object, 0, 0);
 }
 
+__attribute__((noinline)) static void count_slowly(const char *name, struct layout_key key)
+{
+    if (begin_slowly(name, key, 0, 1, 0))
+        agent_thread_end_innermost(1U << LAYOUT_SPAN, NULL);
+}
+
+void phasor_span_count(const char *name, const void *site)
+{
+    struct layout_key key = key_of(site, PHASOR_NO_PEER, PHASOR_NO_MESSAGE, LAYOUT_SPAN);
+    uint32_t index = LAYOUT_ROOT;
+
+    if (agent_thread_gate_is_open()) {
+        agent_thread_enter();
+        index = guess_child(agent_thread.area, name, key);
+        if (index != LAYOUT_ROOT)
+            count(&agent_thread.area->nodes[index], 1, 0);
+        agent_thread_leave(agent_thread.stamp);
+    }
+    if (unlikely(index == LAYOUT_ROOT) && !phasor_call_is_open())
+        count_slowly(name, key);
+}
+
 static const struct layout_key annotation_key = { .peer = -1, .origin = LAYOUT_ANNOTATION };
 
 void phasor_span_begin_named(const char *name, uintptr_t object)
@@ -166,17 +182,9 @@ void phasor_span_resume_named(const char *name, uintptr_t object)
     begin_slowly(name, annotation_key, object, 0, 0);
 }
 
-bool phasor_span_end(uintptr_t object)
-{
-    /* A thread that has begun nothing, and has inherited nothing, needs no memory to say so. */
-    if (!own_area() && !agent_thread.inheritance)
-        return false;
-    return agent_thread_end_innermost(1U << LAYOUT_SPAN | 1U << LAYOUT_ANNOTATION, &object);
-}
-
 struct phasor_context phasor_context_get(void)
 {
-    const struct layout_area *area = own_area();
+    const struct layout_area *area = agent_thread_area();
 
     return (struct phasor_context){ area, area ? order_load(&area->innermost) : LAYOUT_ROOT };
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/param.h>
 
 #include "chain.h"
 #include "inheritance.h"
@@ -220,6 +221,49 @@ bool agent_thread_end_innermost(unsigned origins, const uintptr_t *object)
     return was_open;
 }
 
+/* A signal handler may have used phases since the dismissal, and the ring must stay in order. */
+static uint64_t team_end_ticks(const struct layout_area *area)
+{
+    uint64_t idle_ticks = layout_idle_since_ticks(order_observe(&area->team));
+    uint64_t count = order_load(&area->entry_count);
+    uint64_t logged_ticks =
+        count ? order_load(&area->ring.ticks[(count - 1) % LAYOUT_RING_ENTRIES]) : 0;
+    uint64_t begun_ticks = order_load(&area->nodes[order_load(&area->innermost)].start_ticks);
+
+    return idle_ticks == UINT64_MAX ? agent_thread_now_ticks()
+                                    : MAX(idle_ticks, MAX(logged_ticks, begun_ticks));
+}
+
+static void leave_team(struct agent_thread *self)
+{
+    struct layout_area *area = self->area;
+
+    if (!area || !order_load(&area->team))
+        return;
+    uint64_t end_ticks = team_end_ticks(area);
+
+    for (uint32_t index = order_load(&area->innermost); index != LAYOUT_ROOT;
+         index = area->nodes[index].parent) {
+        const struct layout_node *node = &area->nodes[index];
+
+        if (node->key.origin == LAYOUT_SPAN || (node->key.origin == LAYOUT_ANNOTATION &&
+                                                order_load(&node->object) == self->team_object))
+            lose_phases(self, LAYOUT_LOSS_TOO_MANY,
+                        agent_chain_take_out(own_header(), area, index, end_ticks));
+    }
+    order_publish(&area->team, 0);
+}
+
+void agent_thread_leave_team(void)
+{
+    struct agent_thread *self = agent_thread_hold(false);
+
+    if (!self)
+        return;
+    leave_team(self);
+    agent_thread_let_go(self);
+}
+
 static void release_area(struct agent_thread *self)
 {
     uint64_t exit_ticks = agent_thread_now_ticks();
@@ -238,6 +282,7 @@ static void on_thread_exit(void *unused)
 
     if (!self)
         return;
+    leave_team(self);
     if (in_phase(self) && !self->exit_deferred) {
         /* The program's own destructors get a round in which to end it. */
         self->exit_deferred = true;

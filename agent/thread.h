@@ -22,6 +22,7 @@ struct agent_thread {
     struct layout_slot *slot; /* still set after its release */
     struct agent_inheritance *inheritance;
     uint64_t stamp_before_fork;
+    uint64_t team_object;
     /* Open phases that have no node. Those inside them get none either, so ends pair up. */
     uint64_t lost_depth;
     uint16_t retry_countdown;
@@ -52,6 +53,12 @@ static inline void agent_thread_leave(uint64_t gate)
     order_store(&agent_thread.gate, gate);
 }
 
+/* NULL unless the thread has one in this process's memory. */
+static inline struct layout_area *agent_thread_area(void)
+{
+    return agent_thread.stamp == order_load(&agent_process.stamp) ? agent_thread.area : NULL;
+}
+
 /* Enters the agent whatever the gate says, and sets up what is missing. Returns NULL in a signal
  * handler that interrupted the agent. Otherwise agent_thread_let_go() must follow. */
 struct agent_thread *agent_thread_hold(bool needs_area);
@@ -66,5 +73,8 @@ void agent_thread_end(void);
 /* Ends the innermost phase whose origin has its bit set, and that is about the object unless that
  * is NULL. Returns whether there was one. */
 bool agent_thread_end_innermost(unsigned origins, const uintptr_t *object);
+
+/* See phasor_team_leave(). */
+void agent_thread_leave_team(void);
 
 #pragma GCC visibility pop

@@ -50,8 +50,9 @@ static bool search_open_nodes(struct agent_reader *reader, uint32_t index, uint6
                               uint32_t *node)
 {
     const struct layout_area *shared = agent_view_shared(reader, index);
+    bool is_idle = at_ticks >= layout_idle_since_ticks(order_observe(&shared->team));
 
-    *node = order_observe(&shared->innermost);
+    *node = is_idle ? LAYOUT_ROOT : order_observe(&shared->innermost);
     if (!is_known(reader, index, *node))
         return false;
     while (*node != LAYOUT_ROOT && order_load(&shared->nodes[*node].start_ticks) > at_ticks)

@@ -32,7 +32,7 @@ struct node_copy {
 
 struct area_copy {
     GArray *nodes; /* struct node_copy */
-    uint64_t before_ticks, after_ticks;
+    uint64_t before_ticks, after_ticks, idle_since_ticks;
     uint64_t owner_count;
     bool settled, released;
     bool steady; /* it kept its owner while it was copied */
@@ -87,6 +87,7 @@ static void copy_area(struct agent_reader *reader, uint32_t index, struct area_c
     uint32_t count = agent_view_find_nodes(reader, index);
     g_array_set_size(copy->nodes, count);
     copy->before_ticks = ticks_now_in_order(reader->source);
+    copy->idle_since_ticks = layout_idle_since_ticks(order_observe(&shared->team));
     while (copied < count) {
         g_array_set_size(copy->nodes, count);
         for (; copied < count; copied++)
@@ -219,7 +220,7 @@ static void read_area(struct agent_reader *reader, uint32_t index, uint64_t end_
         copy_area(reader, index, copy);
     if (area->dead_owner_count != 0 && area->dead_owner_count == copy->owner_count)
         end_ticks = MIN(end_ticks, area->dead_ticks);
-    work_out_times(area, copy, end_ticks);
+    work_out_times(area, copy, MIN(end_ticks, copy->idle_since_ticks));
     report_area(reader, index, copy, reading);
 
     /* Only this collector saw the exit, so the next one has to learn of it from the store. */

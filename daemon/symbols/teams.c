@@ -1,6 +1,9 @@
 #include "symbols/teams.h"
 
+#include <string.h>
+
 #include "model/each.h"
+#include "symbols/walk.h"
 
 #define INNER_NAMES_MAX 1024
 
@@ -80,10 +83,18 @@ bool teams_is_worker(const struct teams *teams, const struct code_row *row)
     return find_worker(teams, row->usage.series.process, row->usage.series.tid);
 }
 
+/* The OpenMP wrapper has then given the thread its starter's phases already. */
+static bool is_in_wrapped_region(const struct phase_path *path)
+{
+    while (path && (path->origin != PHASE_RUNTIME || strcmp(path->name, WALK_REGION_PHASE) != 0))
+        path = path->parent;
+    return path;
+}
+
 static void learn_inner_phase(struct teams *teams, int64_t process, const struct member *worker,
                               const struct phase_path *path, int64_t time_s)
 {
-    if (!worker || !worker->starter || !path)
+    if (!worker || !worker->starter || !path || is_in_wrapped_region(path))
         return;
     struct member *starter = find_or_add(teams, process, worker->starter, time_s);
 
@@ -108,6 +119,19 @@ static struct phase_path *around_region(const struct member *starter, struct pha
     return around;
 }
 
+/* A starter's own calls, waits and locks are not its workers'. */
+static struct phase_path *named_part(struct phase_table *phases, struct phase_path *path)
+{
+    if (!path)
+        return NULL;
+    struct phase_path *parent = named_part(phases, path->parent);
+
+    if (path->origin == PHASE_RUNTIME)
+        return parent;
+    return parent == path->parent ? path
+                                  : phase_table_child(phases, parent, path->name, path->origin);
+}
+
 static const struct ancestor *first_ancestor(const struct window *window,
                                              const struct code_row *row)
 {
@@ -124,7 +148,8 @@ static void inherit(struct teams *teams, struct window *window, struct code_row 
     for (const struct ancestor *ancestor = first_ancestor(window, row);; ancestor++) {
         struct member *starter = find(teams, series->process, ancestor->tid);
 
-        path = phase_table_nest(phases, around_region(starter, ancestor->path), path);
+        path = phase_table_nest(phases, named_part(phases, around_region(starter, ancestor->path)),
+                                path);
         is_estimate |= ancestor->is_unplaced;
         if (starter)
             starter->seen_s = window->time_s;
@@ -158,7 +183,8 @@ void teams_inherit(struct teams *teams, struct window *window, struct phase_tabl
         learn_inner_phase(teams, row->process, find_worker(teams, row->process, row->total.tid),
                           row->total.path, window->time_s);
     EACH (struct code_row, row, window->code) {
-        if (row->ancestors && teams_is_worker(teams, row))
+        if (row->ancestors && teams_is_worker(teams, row) &&
+            !is_in_wrapped_region(row->usage.series.path))
             inherit(teams, window, row, phases);
     }
 }
