@@ -18,6 +18,7 @@ all:
 
 include daemon/build.mk
 -include agent/build.mk
+include agent/interpose/build.mk
 include agent/wrap/build.mk
 include etc/build.mk
 include test/build.mk

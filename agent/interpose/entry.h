@@ -1,0 +1,19 @@
+/* Declares a wrapper for either kind of library: the shared one defines the function's own name,
+ * and the static one the name that the linker's --wrap turns calls into. */
+#pragma once
+
+#include "../order.h"
+#include "../phasor_runtime.h"
+
+#ifdef INTERPOSE_STATIC
+#define ENTRY_NAME(name) __wrap_##name
+#else
+#define ENTRY_NAME(name) name
+#endif
+
+#define ENTRY(result, name, parameters)                                                            \
+    __attribute__((visibility("default"))) result ENTRY_NAME(name) parameters;                     \
+    result ENTRY_NAME(name) parameters
+
+#define ENTRY_SITE __builtin_return_address(0)
+#define ENTRY_LIST(...) __VA_ARGS__
