@@ -20,6 +20,9 @@ include daemon/build.mk
 -include agent/build.mk
 include agent/interpose/build.mk
 include agent/wrap/build.mk
+include agent/annotations/build.mk
+include agent/bindings/build.mk
+include agent/preload/build.mk
 include etc/build.mk
 include test/build.mk
 

@@ -89,6 +89,14 @@ int child_start(struct child *child)
     return 0;
 }
 
+int child_fail_to_run(const char *command, GError **error)
+{
+    int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+
+    error_set_errno(error, "cannot run %s", command);
+    return status;
+}
+
 void child_abandon(struct child *child)
 {
     shutdown(child->start_fd, SHUT_RDWR);

@@ -25,7 +25,9 @@ bool child_prepare(struct child *child, char **command, GError **error);
 
 /* Lets it call exec. Returns 0 or, if that failed, the errno. */
 int child_start(struct child *child);
-/* Ends it instead. */
+/* Sets the error from the errno of a failed exec, and returns the exit status for it. */
+int child_fail_to_run(const char *command, GError **error);
+/* Ends the child instead of starting it. */
 void child_abandon(struct child *child);
 
 /* Passes on the signals that were meant for it. Returns true once it has exited. */

@@ -7,6 +7,7 @@
 #define EXIT_USAGE 2
 
 int command_run(int argc, char **argv, GError **error);
+int command_exec(int argc, char **argv, GError **error);
 int command_query(int argc, char **argv, GError **error);
 int command_export(int argc, char **argv, GError **error);
 int command_token(int argc, char **argv, GError **error);

@@ -12,6 +12,7 @@
 #include "cmd/client.h"
 #include "cmd/commands.h"
 #include "cmd/console.h"
+#include "cmd/preload.h"
 #include "cmd/settings.h"
 #include "collect/powercap.h"
 #include "collect/refusal.h"
@@ -185,6 +186,21 @@ static void check_daemon(struct doctor *doctor)
         say(doctor, true, "daemon", "phasord answers on %s/" API_SOCKET_NAME, endpoints_run_dir());
 }
 
+static void check_wrappers(struct doctor *doctor)
+{
+    g_autoptr(GPtrArray) names = preload_list(NULL);
+
+    if (!names || !names->len) {
+        say(doctor, false, "wrappers",
+            "none in the lib/ beside this program; `make install` puts them there");
+        return;
+    }
+    g_ptr_array_add(names, NULL);
+    g_autofree char *list = g_strjoinv(", ", (char **)names->pdata);
+
+    say(doctor, true, "wrappers", "%s; `phasor-wrap` builds them for another MPI", list);
+}
+
 /* Returns whether `phasor run` would work with these settings. */
 static bool examine(struct doctor *doctor, const struct settings *settings)
 {
@@ -201,6 +217,7 @@ static bool examine(struct doctor *doctor, const struct settings *settings)
     check_meters(doctor, settings->sys_root);
     check_clock(doctor);
     check_cgroups(doctor);
+    check_wrappers(doctor);
     check_daemon(doctor);
     return can_run;
 }

@@ -11,6 +11,7 @@ static const struct command {
     int (*run)(int argc, char **argv, GError **error);
 } commands[] = {
     { "run", "profile one command and its children, with no daemon", command_run },
+    { "exec", "run a command with the wrappers preloaded, for the daemon", command_exec },
     { "query", "show a view of what was measured", command_query },
     { "export", "write stacks for pprof or a flame graph", command_export },
     { "token", "print a token for the daemon's TCP port", command_token },

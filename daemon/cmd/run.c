@@ -10,6 +10,7 @@
 #include "cmd/console.h"
 #include "cmd/output_name.h"
 #include "cmd/pipeline.h"
+#include "cmd/preload.h"
 #include "cmd/summary.h"
 #include "endpoints.h"
 #include "opener/descriptor.h"
@@ -65,9 +66,8 @@ static int profile(const struct settings *settings, const char *path, struct chi
     }
     errno = child_start(child);
     if (errno) {
-        int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+        int status = child_fail_to_run(settings->command[0], error);
 
-        error_set_errno(error, "cannot run %s", settings->command[0]);
         unlink(path);
         return status;
     }
@@ -90,6 +90,8 @@ int command_run(int argc, char **argv, GError **error)
         return EXIT_USAGE;
     g_set_prgname("phasor");
     descriptor_reserve_standard();
+    if (settings.wrappers && !preload_prepare(settings.wrappers, settings.command[0], error))
+        return EXIT_OWN_FAILURE;
     agent_fd = listen_for_agents(error);
     if (agent_fd < 0 || !child_prepare(&child, settings.command, error))
         return EXIT_OWN_FAILURE;

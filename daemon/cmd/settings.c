@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cmd/config_file.h"
+#include "cmd/preload.h"
 #include "collect/event_names.h"
 #include "model/error.h"
 
@@ -57,6 +58,11 @@ static bool set_events(void *field, const char *value, GError **error)
     return *events != NULL;
 }
 
+static bool set_wrappers(void *field, const char *value, GError **error)
+{
+    return preload_parse(value, field, error);
+}
+
 static bool set_size(void *field, const char *value, GError **error)
 {
     static const char units[] = "KMGT";
@@ -95,6 +101,7 @@ static const struct option {
     bool (*set)(void *field, const char *value, GError **error);
     size_t offset_bytes;
     const char *defaults[USERS];
+    const char *implied; /* the value of an option that takes none */
     unsigned users;
     char letter;
     bool is_list; /* repeats add up; otherwise the last one counts */
@@ -104,12 +111,18 @@ static const struct option {
       .defaults = { DEFAULT_CONFIG } },
     { "output", "FILE", "Write this file; %h, %r and %p are host, rank and pid",
       FIELD(output, set_text), .users = FOR(RUN), .letter = 'o' },
+    { "agent", NULL, "Preload the wrappers that fit the program", FIELD(wrappers, set_wrappers),
+      .users = FOR(RUN), .implied = "auto" },
+    { "wrappers", "LIST", "Preload these: auto, mpi, shmem, openmp, pthread, kokkos, nvtx",
+      FIELD(wrappers, set_wrappers), .users = FOR(RUN) | FOR(EXEC),
+      .defaults = { [SETTINGS_EXEC] = "auto" }, .is_list = true },
     { "rate", "HZ", "Samples a second on each busy CPU", FIELD(rate_hz, set_rate),
       .users = FOR(DAEMON) | FOR(RUN), .defaults = { "99", "499" } },
     { "events", "LIST", "Events beside CPU time, or none (default: what the node has)",
       FIELD(events, set_events), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR), .is_list = true },
     { "sys-root", "DIR", "Look for energy meters below this folder", FIELD(sys_root, set_text),
-      .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR), .defaults = { "/sys", "/sys", "/sys" } },
+      .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
+      .defaults = { "/sys", "/sys", [SETTINGS_DOCTOR] = "/sys" } },
     { "node", "NAME", "This node's name in answers (default: the host name)", FIELD(node, set_name),
       .users = FOR(DAEMON) | FOR(RUN) },
     { "db", "FILE", "Keep the store in this file", FIELD(db, set_text), .users = FOR(DAEMON),
@@ -129,12 +142,15 @@ static const struct program {
 } programs[USERS] = {
     [SETTINGS_DAEMON] = { "phasord", NULL, "Watches every process on this node." },
     [SETTINGS_RUN] = { "phasor run", "-- COMMAND…", "Profiles one command and its children." },
+    [SETTINGS_EXEC] = { "phasor exec", "-- COMMAND…",
+                        "Runs a command with the wrappers preloaded, for a running daemon." },
     [SETTINGS_DOCTOR] = { "phasor doctor", NULL,
                           "Says what this node can measure, and how to get the rest." },
 };
 
 struct command_line {
     char **values[G_N_ELEMENTS(options)]; /* for each option, all that were given */
+    gboolean flags[G_N_ELEMENTS(options)];
     gboolean wants_help, wants_version;
     int command_words; /* at the end of argv */
 };
@@ -215,6 +231,8 @@ static bool apply_arguments(struct settings *settings, const struct command_line
     for (size_t i = 1; i < G_N_ELEMENTS(options); i++) {
         char **values = given->values[i];
 
+        if (given->flags[i])
+            apply(settings, &options[i], options[i].implied, NULL);
         if (!values)
             continue;
         g_autofree char *value = options[i].is_list ? g_strjoinv(",", values)
@@ -245,6 +263,11 @@ static GOptionContext *describe(enum settings_user user, struct command_line *gi
                            : g_strdup(option->help);
 
         g_ptr_array_add(helps, help);
+        if (option->implied) {
+            *entry++ =
+                (GOptionEntry){ option->name, .arg_data = &given->flags[i], .description = help };
+            continue;
+        }
         *entry++ = (GOptionEntry){
             option->name, option->letter,    0, G_OPTION_ARG_FILENAME_ARRAY, &given->values[i],
             help,         option->value_name
@@ -307,10 +330,11 @@ static bool read_arguments(enum settings_user user, int argc, char **argv,
     }
     /* GOption leaves the separator in when a later word starts with a dash. */
     given->command_words = g_strv_length(rest) - 1 - !g_strcmp0(rest[1], "--");
-    if (user == SETTINGS_RUN && !given->command_words)
+    if (programs[user].arguments && !given->command_words)
         return error_set(error, ERROR_INVALID,
-                         "no command to profile; write `phasor run [OPTION…] -- COMMAND…`");
-    if (user != SETTINGS_RUN && given->command_words)
+                         "no command to profile; write `%s [OPTION…] -- COMMAND…`",
+                         programs[user].name);
+    if (!programs[user].arguments && given->command_words)
         return refuse(error, argv[argc - given->command_words], "an option; --help lists them");
     return true;
 }

@@ -8,6 +8,7 @@
 enum settings_user {
     SETTINGS_DAEMON,
     SETTINGS_RUN,
+    SETTINGS_EXEC,
     SETTINGS_DOCTOR,
 };
 
@@ -25,9 +26,10 @@ struct settings {
     char *listen;      /* HOST:PORT, or NULL for `none` */
     char *admin_group; /* NULL unless given */
 
-    /* phasor run */
-    char *output;   /* NULL unless given; % is not expanded yet */
-    char **command; /* points into argv */
+    /* phasor run and phasor exec */
+    unsigned wrappers; /* for preload_prepare(), or 0 */
+    char *output;      /* NULL unless given; % is not expanded yet */
+    char **command;    /* points into argv */
 };
 
 /* argv[0] is the program or subcommand. --help and --version print and exit. */

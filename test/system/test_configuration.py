@@ -12,10 +12,10 @@ def options_of(program, *command):
     return set(re.findall(r"^ +(?:-\w, )?--([\w-]+)=", text, re.MULTILINE))
 
 
-@pytest.mark.parametrize("command", ["phasord", "phasor run", "phasor doctor"])
+@pytest.mark.parametrize("command", ["phasord", "phasor run", "phasor exec", "phasor doctor"])
 def test_manual_lists_every_option(command):
     manual = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `--([\w-]+) [^|]*\|([^|]*)\|", manual, re.MULTILINE)
+    rows = re.findall(r"^\| `--([\w-]+) [A-Z][^|]*\|([^|]*)\|", manual, re.MULTILINE)
     documented = {name for name, users in rows if f"`{command.split()[-1]}`" in users}
     assert documented and documented == options_of(*command.split())
 

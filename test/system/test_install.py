@@ -4,7 +4,29 @@ import os
 import re
 import subprocess
 
+from harness import MPI_ENVIRONMENT
+from preloading import calls_by_path
 from tree import BUILD, ROOT
+
+
+def check_bindings_and_preloading(scratch, prefix):
+    environment = {
+        **MPI_ENVIRONMENT,
+        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+        "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
+        "PYTHONPATH": f"{prefix}/lib/phasor/python",
+    }
+    (scratch / "app.py").write_text(
+        "import phasor\nwith phasor.phase('load'):\n    from mpi4py import MPI\n"
+        "print(open('/proc/self/maps').read())\n"
+    )
+    script = f"""gfortran {ROOT}/test/programs/phases.f90 $(pkg-config --cflags --libs phasor-fortran)
+                 phasor run --agent -o both.db -- sh -c './a.out && /usr/bin/python3 app.py'"""
+    maps = subprocess.check_output(["sh", "-ec", script], cwd=scratch, env=environment, text=True)
+    assert f"{prefix}/lib/libphasor-openmpi.so" in maps and str(BUILD) not in maps
+    calls = calls_by_path(scratch / "both.db")
+    assert calls["solve/time step"] == calls["solve/time step/time"] == 3
+    assert calls["solve"] == calls["load/MPI_Init_thread"] == 1
 
 
 def test_installed_tree_profiles_a_program_built_with_pkg_config(scratch):
@@ -21,6 +43,7 @@ def test_installed_tree_profiles_a_program_built_with_pkg_config(scratch):
                 phasor query --db app.db phases --format csv"""
     output = subprocess.check_output(["sh", "-ec", script], cwd=scratch, env=environment, text=True)
     assert output.splitlines()[1].startswith("all,1,")
+    check_bindings_and_preloading(scratch, prefix)
     unit = (prefix / "lib/systemd/system/phasord.service").read_text()
     assert f"ExecStart={prefix}/bin/phasord\n" in unit
 
