@@ -44,7 +44,7 @@ static void add_code_rows(struct batch *batch)
             .callers = g_steal_pointer(&sample->callers),
             .ancestors = sample->ancestors,
             .is_unplaced = sample->is_unplaced,
-            .has_agent = sample->subject->has_agent,
+            .families = sample->subject->families,
         };
     }
     EACH (struct remainder, remainder, batch->remainders) {

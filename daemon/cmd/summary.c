@@ -16,14 +16,20 @@
 static const struct section {
     const struct view *view;
     const char *parameters[3];
-    const char *columns[5];
+    const char *columns[6];
     size_t fewest_rows; /* fewer say nothing new */
+    size_t sites;       /* if not 0, it shows that many of the rows that have a site */
 } sections[] = {
     { &view_usage,
       { "by=function,module", "limit=8" },
       { "cpu_s", "share", "function", "module" },
       1 },
     { &view_phases, { "limit=6" }, { "wall_s", "self_s", "calls", "phase" }, 1 },
+    { &view_phases,
+      { "by=phase,site", "sort=-self_s" },
+      { "self_s", "calls", "bytes", "phase", "site" },
+      1,
+      .sites = 6 },
     { &view_usage, { "by=app,rank", "limit=4" }, { "cpu_s", "share", "app", "rank" }, 2 },
 };
 
@@ -131,6 +137,20 @@ static bool has_values(const json_t *rows, const char *column)
     return false;
 }
 
+/* Returns how many rows with a site it left out. */
+static size_t keep_sites(json_t *rows, size_t most)
+{
+    size_t count = 0;
+
+    for (size_t i = json_array_size(rows); i--;) {
+        if (json_is_null(json_object_get(json_array_get(rows, i), "site")))
+            json_array_remove(rows, i);
+    }
+    for (; json_array_size(rows) > most; count++)
+        json_array_remove(rows, json_array_size(rows) - 1);
+    return count;
+}
+
 static bool append_section(GString *text, sqlite3 *db, const struct section *section,
                            double total_cpu_s, GError **error)
 {
@@ -141,6 +161,8 @@ static bool append_section(GString *text, sqlite3 *db, const struct section *sec
                                : number_in(json_object_get(answer, "quality"), "total_rows") -
                                      json_array_size(rows);
 
+    if (section->sites)
+        left_out += keep_sites(rows, section->sites);
     if (!answer || json_array_size(rows) < section->fewest_rows)
         return answer != NULL;
     add_shares(rows, total_cpu_s);

@@ -48,6 +48,7 @@ struct agent_reading {
     GArray *totals;  /* struct phase_total, only those that grew; the reader owns the paths */
     GArray *cursors; /* struct phase_cursor, only those that moved */
     uint64_t losses[LOSS_KINDS];
+    bool skips_wrapped; /* leaves all but the program's own phases to a later reading */
 };
 
 /* Each total costs the store two rows, and one program must leave it time for the others. */

@@ -3,6 +3,7 @@
  * The writer is never stopped or waited for. Each figure taken from it is instead one that the
  * truth has already reached, so what a reading misses, the next one adds. */
 #include "collect/agent_view.h"
+#include "collect/clocks.h"
 #include "phasor_runtime.h"
 
 #define TRIES 3
@@ -138,7 +139,7 @@ static struct agent_amounts least(struct agent_amounts a, struct agent_amounts b
 
 /* Gives a thread what the node has beyond its cursor, up to these amounts. */
 static bool advance(const struct agent_reader *reader, struct agent_node_view *node,
-                    struct agent_amounts to, uint32_t tid, uint64_t age_ticks,
+                    struct agent_amounts to, uint32_t tid, uint64_t began_ns,
                     struct agent_reading *reading)
 {
     struct agent_amounts *read = &node->read;
@@ -160,7 +161,7 @@ static bool advance(const struct agent_reader *reader, struct agent_node_view *n
         .wall_ns = agent_clock_span_ns(reader->clock, reader->source, more.wall_ticks),
         .self_ns = agent_clock_span_ns(reader->clock, reader->source, more.self_ticks),
         .bytes = more.bytes,
-        .age_ns = agent_clock_span_ns(reader->clock, reader->source, age_ticks),
+        .began_ns = began_ns,
     };
     total.nested_ns = node->is_nested ? total.wall_ns : 0;
     g_array_append_val(reading->totals, total);
@@ -185,6 +186,8 @@ static void report_area(struct agent_reader *reader, uint32_t index, const struc
 {
     const struct layout_area *shared = agent_view_shared(reader, index);
     struct agent_area_view *area = agent_view_area(reader, index);
+    uint64_t now_ns = clock_raw_ns();
+    uint64_t now_ticks = agent_clock_ticks_at(reader->clock, reader->source, now_ns);
     uint64_t last = copy->owner_count - 1;
     uint32_t tid = copy->steady ? owner_tid(shared, last) : 0;
     uint32_t earlier_tid =
@@ -194,6 +197,8 @@ static void report_area(struct agent_reader *reader, uint32_t index, const struc
         struct agent_node_view *node = agent_view_node(area, number);
         const struct node_copy *found = copied_node(copy, number);
 
+        if (reading->skips_wrapped && !layout_is_named_by_program(node->key.origin))
+            continue;
         if (!is_plausible(&found->all, copy->after_ticks)) {
             reader->damaged = true;
             continue;
@@ -202,12 +207,14 @@ static void report_area(struct agent_reader *reader, uint32_t index, const struc
             copy->settled ? least(found->earlier, found->all) : found->all;
         const struct node_copy *call =
             node->key.origin == LAYOUT_MESSAGE ? copied_node(copy, node->parent) : found;
-        uint64_t age_ticks = less(copy->after_ticks, call->start_ticks);
-        bool moved = advance(reader, node, earlier, earlier_tid, age_ticks, reading);
-        if (advance(reader, node, found->all, tid, age_ticks, reading) || moved)
+        uint64_t began_ns = less(now_ns, agent_clock_span_ns(reader->clock, reader->source,
+                                                             less(now_ticks, call->start_ticks)));
+        bool moved = advance(reader, node, earlier, earlier_tid, began_ns, reading);
+        if (advance(reader, node, found->all, tid, began_ns, reading) || moved)
             add_cursor(reader, ENTRY_NODE, index, number, node->read, reading);
     }
-    area->first_unread_owner = less(copy->owner_count, copy->released ? 0 : 1);
+    if (!reading->skips_wrapped)
+        area->first_unread_owner = less(copy->owner_count, copy->released ? 0 : 1);
 }
 
 static void read_area(struct agent_reader *reader, uint32_t index, uint64_t end_ticks,

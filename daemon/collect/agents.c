@@ -1,6 +1,5 @@
 #include "collect/agents.h"
 
-#include "collect/clocks.h"
 #include "collect/site_table.h"
 #include "model/each.h"
 #include "model/search.h"
@@ -15,10 +14,16 @@
 #define PATHS_PER_USER_MAX (1 << 20)
 /* Of nested teams, the outer ones beyond these give their workers no phases. */
 #define ANCESTORS_MAX 4
+/* A user whose wrapped calls make more totals than this grow has them read less often, so that the
+ * store keeps up. A process with only a few is always read. */
+#define WRAPPED_TOTALS_PER_S 8192
+#define FEW_WRAPPED_TOTALS 32
+#define LONGEST_GAP_WINDOWS 60
 
 struct user {
     uint32_t agents; /* attached or detached */
     uint32_t allowance;
+    uint64_t wrapped_totals; /* of its attachments */
 };
 
 struct attachment {
@@ -31,6 +36,8 @@ struct attachment {
     /* Thread ids to and from the process's own, if those differ from ours. */
     GHashTable *inner_tids, *outer_tids;
     struct site_table *sites;
+    uint32_t wrapped_totals; /* how many had grown when they were last read */
+    uint32_t unread_windows; /* since then */
 };
 
 struct agents {
@@ -40,6 +47,7 @@ struct agents {
     GPtrArray *attached, *detached;
     GHashTable *users; /* by uid */
     struct agent_reading reading;
+    uint64_t windows;
 };
 
 static void attachment_free(void *data)
@@ -218,7 +226,6 @@ void agents_attach(struct agents *agents, struct process *process, struct agent_
         attachment = process->agent = g_new(struct attachment, 1);
         *attachment = (struct attachment){ process_ref(process), agents->attached->len,
                                            user_of(agents, uid), agents->batch };
-        process->subject.has_agent = true;
         g_ptr_array_add(agents->attached, attachment);
         attachment->user->agents++;
         if (process->facts && process->facts->is_namespaced)
@@ -295,34 +302,60 @@ void agents_thread_exited(struct process *process, uint32_t tid, uint64_t time_n
         agent_reader_thread_exited(attachment->readers[i], tid, time_ns);
 }
 
-static struct site *site_of(const struct attachment *attachment, const struct phase_total *total,
-                            uint64_t read_ns)
+static struct site *site_of(const struct attachment *attachment, const struct phase_total *total)
 {
     if (!total->site || !total->path || !attachment->sites)
         return NULL;
     /* An OpenMP region or task may be known by the function that the compiler made of its body. */
     return site_table_find(attachment->sites, total->site,
-                           g_str_has_prefix(total->path->name, "omp_"),
-                           read_ns - MIN(total->age_ns, read_ns));
+                           g_str_has_prefix(total->path->name, "omp_"), total->began_ns);
 }
 
-static void read_totals(struct agents *agents, struct attachment *attachment, uint64_t ended_ns)
+/* Processes take turns, so that each window has a like share. */
+static bool is_due(const struct agents *agents, const struct attachment *attachment)
+{
+    uint64_t gap =
+        MIN(attachment->user->wrapped_totals / WRAPPED_TOTALS_PER_S + 1, LONGEST_GAP_WINDOWS);
+
+    return attachment->wrapped_totals <= FEW_WRAPPED_TOTALS ||
+           attachment->unread_windows + 1 >= gap ||
+           (agents->windows + attachment->place) % gap == 0;
+}
+
+static void pace(struct attachment *attachment, struct agent_reading *reading, bool has_ended)
+{
+    if (reading->skips_wrapped) {
+        attachment->unread_windows++;
+        reading->losses[LOSS_LATE_READINGS]++;
+        return;
+    }
+    attachment->user->wrapped_totals -= attachment->wrapped_totals;
+    attachment->wrapped_totals = attachment->unread_windows = 0;
+    EACH (struct phase_total, total, reading->totals)
+        attachment->wrapped_totals +=
+            !has_ended && total->path && total->path->origin == PHASE_RUNTIME;
+    attachment->user->wrapped_totals += attachment->wrapped_totals;
+}
+
+static void read_totals(struct agents *agents, struct attachment *attachment, uint64_t ended_ns,
+                        bool is_last)
 {
     struct agent_reading *reading = &agents->reading;
     struct window *window = agents->batch->window;
     int64_t process = attachment->process->row.id;
 
+    reading->skips_wrapped = !ended_ns && !is_last && !is_due(agents, attachment);
     for (unsigned i = 0; i < attachment->count; i++)
         agent_reader_read(attachment->readers[i], ended_ns, reading);
-    uint64_t read_ns = clock_raw_ns();
-
+    pace(attachment, reading, ended_ns);
     if (attachment->sites)
         site_table_retry(attachment->sites);
     EACH (struct phase_total, total, reading->totals) {
-        struct site *site = site_ref(site_of(attachment, total, read_ns));
+        struct site *site = site_ref(site_of(attachment, total));
 
         total->tid = translate(attachment->outer_tids, total->tid);
         phase_path_ref(total->path);
+        attachment->process->subject.families |= phase_path_family(total->path);
         g_array_append_val(window->phases, ((struct phase_row){ process, *total, site }));
     }
     EACH (struct phase_cursor, cursor, reading->cursors) {
@@ -341,7 +374,7 @@ void agents_detach(struct agents *agents, struct process *process, uint64_t ende
 
     if (!attachment)
         return;
-    read_totals(agents, attachment, ended_ns);
+    read_totals(agents, attachment, ended_ns, true);
     ((struct attachment *)agents->attached->pdata[agents->attached->len - 1])->place =
         attachment->place;
     g_ptr_array_remove_index_fast(agents->attached, attachment->place);
@@ -367,10 +400,11 @@ uint64_t agents_take_reach_ns(struct agents *agents)
     return least_ns;
 }
 
-void agents_close_window(struct agents *agents)
+void agents_close_window(struct agents *agents, bool is_last)
 {
     EACH_POINTER (struct attachment, attachment, agents->attached)
-        read_totals(agents, attachment, 0);
+        read_totals(agents, attachment, 0, is_last);
+    agents->windows++;
 }
 
 void agents_next_window(struct agents *agents)

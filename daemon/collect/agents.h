@@ -40,6 +40,7 @@ unsigned agents_count(const struct agents *agents);
 /* How far back the fastest ring that was searched since the last call reaches. */
 uint64_t agents_take_reach_ns(struct agents *agents);
 
-void agents_close_window(struct agents *agents);
+/* Reads their totals; before the last window, it may leave wrapped calls to a later one. */
+void agents_close_window(struct agents *agents, bool is_last);
 /* Unmaps the detached ones, once the batch that points at their paths has been attributed. */
 void agents_next_window(struct agents *agents);

@@ -96,7 +96,7 @@ static void fill_batch(struct collector *collector, bool is_last)
     batch->window->time_s = collector->time_s;
     batch->window->span_ns = collector->drained_ns - collector->window_ns;
     batch->window->is_upkeep = watch_saw_only_upkeep(tasks, collector->window_ns);
-    agents_close_window(tasks->agents);
+    agents_close_window(tasks->agents, is_last);
     sampler_close_window(collector->sampler, batch);
     if (collector->meters)
         meters_close_window(collector->meters, batch, is_last);

@@ -12,8 +12,9 @@ struct subject {
      * and leaves the rest for a later window. */
     int64_t correction_ns;
     int64_t alive_ns; /* in this window */
-    bool is_ended, has_agent;
-    double scale; /* attribution's own */
+    bool is_ended;
+    uint8_t families; /* of the phases that its agent has reported */
+    double scale;     /* attribution's own */
 };
 
 struct sample {

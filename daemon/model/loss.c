@@ -22,7 +22,7 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                                 "phases ran on threads past the agent's limit or the process's "
                                 "resource limits, and were not timed" },
     [LOSS_UNMATCHED_ENDS] = { "unmatched_ends", "calls of phasor_end had no open phase" },
-    [LOSS_PEERS] = { "messages_without_peer", "messages came after the agent's limit of totals by "
+    [LOSS_PEERS] = { "messages_without_peer", "messages came after the limit of totals by "
                                               "peer; they are counted with peer null" },
     [LOSS_UNWRAPPED_MPI] = { "unwrapped_mpi",
                              "processes ran without exact MPI calls, since no installed wrappers "
@@ -38,4 +38,11 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                           "hourly limit of threads or phases, or their user that of stacks; they "
                           "are in the totals, with thread null, as phase [other] or without "
                           "callers" },
+    [LOSS_DETAIL] = { "calls_without_detail",
+                      "calls came after their job had reached the store's hourly limit of sites "
+                      "and sizes; they are in the totals, with site and size null" },
+    [LOSS_LATE_READINGS] = { "late_readings",
+                             "times a process's wrapped calls were left for a later second, since "
+                             "its user has very many totals; none is lost, but they count up to a "
+                             "minute late" },
 };

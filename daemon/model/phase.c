@@ -35,3 +35,22 @@ void phase_path_unref(struct phase_path *path)
         path = parent;
     }
 }
+
+unsigned phase_path_family(const struct phase_path *path)
+{
+    static const struct {
+        const char *prefix;
+        enum phase_family family;
+    } families[] = {
+        { "MPI", FAMILY_MPI },    { "shmem", FAMILY_SHMEM },    { "omp_", FAMILY_OPENMP },
+        { "lock_", FAMILY_LOCK }, { "cond_wait", FAMILY_LOCK }, { "barrier_wait", FAMILY_LOCK },
+    };
+
+    if (path && path->origin == PHASE_USER)
+        return FAMILY_OWN;
+    for (size_t i = 0; path && i < G_N_ELEMENTS(families); i++) {
+        if (g_str_has_prefix(path->name, families[i].prefix))
+            return families[i].family;
+    }
+    return 0;
+}

@@ -25,6 +25,18 @@ struct phase_path *phase_path_new(struct phase_path *parent, const char *name,
 struct phase_path *phase_path_ref(struct phase_path *path);
 void phase_path_unref(struct phase_path *path);
 
+/* The kinds of phases, as bits. Where an agent reports one kind, stacks need not give it. */
+enum phase_family {
+    FAMILY_OWN = 1,
+    FAMILY_MPI = 2,
+    FAMILY_SHMEM = 4,
+    FAMILY_OPENMP = 8,
+    FAMILY_LOCK = 16,
+};
+
+/* Of the innermost phase; 0 for NULL, and for a call that stacks would never show. */
+unsigned phase_path_family(const struct phase_path *path);
+
 /* What one thread added to one of its totals between two readings. */
 struct phase_total {
     struct phase_path *path;
@@ -35,7 +47,7 @@ struct phase_total {
     uint64_t calls, wall_ns, self_ns, bytes;
     uint64_t messages;  /* a call may have none, one or several */
     uint64_t nested_ns; /* the part of wall_ns inside another phase with the same site */
-    uint64_t age_ns;    /* since its latest call began */
+    uint64_t began_ns;  /* its latest call, in CLOCK_MONOTONIC_RAW */
 };
 
 /* How far one of an agent's totals has been read. Only the reader gives the fields a meaning. */

@@ -52,7 +52,8 @@ struct code_row {
     struct stack *callers; /* a reference; NULL for a counter's sample, and for unsampled time */
     /* As in its sample and its subject. */
     uint32_t ancestors;
-    bool is_unplaced, has_agent;
+    bool is_unplaced;
+    uint8_t families;
 };
 
 /* The thread that created a sampled thread, or the one that created that, and so on; with the

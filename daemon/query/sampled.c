@@ -74,7 +74,7 @@ static void note_inferred(struct reading *reading, uint64_t given)
                                                  request_uses(request, DIMENSION_WITHIN));
 
     if (is_inferred)
-        reading_note(reading, "the phases of processes without the agent are inferred from their "
+        reading_note(reading, "phases that no agent reported are inferred from their "
                               "sampled stacks");
     if (has_counters && (is_inferred || request_uses(request, DIMENSION_STATE)))
         reading_note(reading, "counters are sampled without a stack, so their state and inferred "

@@ -11,6 +11,8 @@
 /* What one job has used this hour. */
 struct account {
     unsigned paths, threads;
+    unsigned details[2]; /* totals with a site or size: without a peer, and with one */
+    unsigned peers;
 };
 
 struct member {
@@ -102,9 +104,11 @@ static struct account *account_of(struct quota *quota, int64_t process)
     return account;
 }
 
-static bool admit(struct quota *quota, uint64_t key, unsigned *used)
+static bool admit(struct quota *quota, uint64_t key, unsigned *used, unsigned limit)
 {
-    if (*used == quota->limit)
+    if (g_hash_table_contains(quota->admitted, KEY(key)))
+        return true;
+    if (*used == limit)
         return false;
     ++*used;
     g_hash_table_add(quota->admitted, KEY(key));
@@ -122,7 +126,7 @@ static struct phase_path *admit_path(struct quota *quota, int64_t process, struc
     refused = admit_path(quota, process, path->parent);
     if (refused)
         return refused;
-    return admit(quota, key, &account_of(quota, process)->paths) ? NULL : path;
+    return admit(quota, key, &account_of(quota, process)->paths, quota->limit) ? NULL : path;
 }
 
 static struct phase_path *other_phase(struct quota *quota, struct phase_path *parent)
@@ -143,17 +147,21 @@ enum verdict {
     MERGED_INSIDE, /* with a phase around it */
 };
 
-/* `detail` is what else tells a thread's rows of one path apart, or 0. */
-static enum verdict judge(struct quota *quota, struct series_key *series, uint64_t detail)
+static uint64_t series_key(struct quota *quota, const struct series_key *series)
 {
-    uint64_t key = mix(mix(path_key(quota, series->process, series->path), series->tid), detail);
+    return mix(path_key(quota, series->process, series->path), series->tid);
+}
+
+static enum verdict judge(struct quota *quota, struct series_key *series)
+{
+    uint64_t key = series_key(quota, series);
     struct phase_path *path = series->path, *refused;
 
     if (g_hash_table_contains(quota->admitted, KEY(key)))
         return KEPT;
     refused = admit_path(quota, series->process, path);
-    if (!refused && ((!series->tid && !detail) ||
-                     admit(quota, key, &account_of(quota, series->process)->threads)))
+    if (!refused && (!series->tid ||
+                     admit(quota, key, &account_of(quota, series->process)->threads, quota->limit)))
         return KEPT;
     series->tid = 0;
     if (!refused)
@@ -172,27 +180,67 @@ static void add_claim(uint64_t *sum, uint64_t amount)
 }
 
 /* Gives whether the row was added to an earlier one in `sums`. If not, later ones may join it. */
-static bool join_earlier(struct quota *quota, GHashTable *sums, struct phase_row *row)
+static bool join_earlier(GHashTable *sums, uint64_t key, struct phase_total *total)
 {
-    uint64_t key = path_key(quota, row->process, row->total.path);
     struct phase_total *sum = g_hash_table_lookup(sums, KEY(key));
 
     if (!sum) {
-        g_hash_table_insert(sums, KEY(key), &row->total);
+        g_hash_table_insert(sums, KEY(key), total);
         return false;
     }
-    add_claim(&sum->calls, row->total.calls);
-    add_claim(&sum->wall_ns, row->total.wall_ns);
-    add_claim(&sum->self_ns, row->total.self_ns);
-    add_claim(&sum->bytes, row->total.bytes);
-    add_claim(&sum->messages, row->total.messages);
+    add_claim(&sum->calls, total->calls);
+    add_claim(&sum->wall_ns, total->wall_ns);
+    add_claim(&sum->self_ns, total->self_ns);
+    add_claim(&sum->bytes, total->bytes);
+    add_claim(&sum->messages, total->messages);
+    add_claim(&sum->nested_ns, total->nested_ns);
     return true;
+}
+
+static uint64_t total_key(uint64_t series_key, const struct phase_total *total)
+{
+    return mix(mix(series_key, total->site), ((uint64_t)total->peer + 1) << 32 | total->size_class);
+}
+
+/* A total loses its site and size long before its peer, so that the traffic matrix stays exact.
+ * Returns whether it lost anything. */
+static bool limit_detail(struct quota *quota, struct phase_row *row, uint64_t key, bool has_room,
+                         uint64_t losses[LOSS_KINDS])
+{
+    struct phase_total *total = &row->total;
+    struct account *account = account_of(quota, row->process);
+    bool has_lost = false;
+
+    if (total->site || total->size_class) {
+        if (has_room &&
+            admit(quota, total_key(key, total), &account->details[total->peer >= 0], quota->limit))
+            return false;
+        site_unref(g_steal_pointer(&row->site));
+        total->site = total->size_class = 0;
+        add_claim(&losses[LOSS_DETAIL], MAX(total->calls, total->messages));
+        has_lost = true;
+    }
+    if (total->peer < 0 ||
+        admit(quota, total_key(key, total), &account->peers, QUOTA_PEERS * quota->limit))
+        return has_lost;
+    total->peer = -1;
+    add_claim(&losses[LOSS_PEERS], total->messages);
+    return true;
+}
+
+static void add_losses(struct window *window, int64_t process, uint64_t losses[LOSS_KINDS])
+{
+    for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++) {
+        window_add_loss(window, process, kind, losses[kind]);
+        losses[kind] = 0;
+    }
 }
 
 /* Unlike sampled rows these can be any number, so they are summed here and not by the store. */
 static void limit_phases(struct quota *quota, struct window *window)
 {
     g_autoptr(GHashTable) sums = table_new(NULL);
+    uint64_t losses[LOSS_KINDS] = { 0 };
     guint kept = 0;
 
     EACH (struct phase_row, from, window->phases) {
@@ -200,25 +248,27 @@ static void limit_phases(struct quota *quota, struct window *window)
         struct phase_row *row = &g_array_index(window->phases, struct phase_row, kept);
         struct phase_total *total = &row->total;
         struct series_key series = { moved.process, moved.total.path, moved.total.tid };
-        enum verdict verdict =
-            judge(quota, &series, ((uint64_t)moved.total.peer + 1) << 32 | moved.total.size_class);
+        bool is_last = from + 1 == from_end || from[1].process != moved.process;
+        enum verdict verdict = judge(quota, &series);
+        bool has_name = series.path == moved.total.path;
+        uint64_t key = series_key(quota, &series);
 
-        from->total.path = NULL;
-        from->site = NULL;
+        *from = (struct phase_row){ 0 };
         *row = moved;
         total->path = series.path;
-        if (verdict != KEPT) {
-            total->tid = total->size_class = total->site = 0;
-            total->peer = -1;
-            site_unref(g_steal_pointer(&row->site));
-            if (verdict == MERGED_INSIDE)
-                total->wall_ns = 0;
-            window_add_loss(window, row->process, LOSS_OVER_QUOTA, MAX(total->calls, 1));
-        }
-        if (verdict != KEPT && join_earlier(quota, sums, row))
+        total->tid = series.tid;
+        if (verdict == MERGED_INSIDE)
+            total->wall_ns = total->nested_ns = 0;
+        if (verdict != KEPT)
+            add_claim(&losses[LOSS_OVER_QUOTA], MAX(total->calls, 1));
+        bool is_merged = limit_detail(quota, row, key, has_name, losses) || verdict != KEPT;
+
+        if (is_merged && !row->site && join_earlier(sums, total_key(key, total), total))
             phase_path_unref(g_steal_pointer(&total->path));
         else
             kept++;
+        if (is_last)
+            add_losses(window, moved.process, losses);
     }
     g_array_set_size(window->phases, kept);
 }
@@ -252,10 +302,10 @@ void quota_apply(struct quota *quota, struct window *window)
     }
     limit_phases(quota, window);
     EACH (struct usage_row, row, window->usage) {
-        if (judge(quota, &row->series, 0) != KEPT)
+        if (judge(quota, &row->series) != KEPT)
             window_add_loss(window, row->series.process, LOSS_OVER_QUOTA, row->samples);
     }
     EACH (struct code_row, row, window->code)
-        judge(quota, &row->usage.series, 0);
+        judge(quota, &row->usage.series);
     g_hash_table_remove_all(quota->hashes);
 }

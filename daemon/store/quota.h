@@ -7,12 +7,16 @@
 
 /* 128 ranks with 256 phases each. */
 #define QUOTA_PER_HOUR 32768
+/* 128 ranks that each have 1,024 peers. */
+#define QUOTA_PEERS 4
 /* Stands for the phases that were refused, inside the innermost one that was not. */
 #define QUOTA_OTHER_PHASE "[other]"
 
 struct quota;
 
-/* A job may have `limit` paths over all its processes, and as many over all its threads. */
+/* A job may have `limit` paths over all its processes, and as many over all its threads. It may
+ * have as many totals with a site or size and a peer, as many without a peer, and QUOTA_PEERS times
+ * as many with just a peer. */
 struct quota *quota_new(unsigned limit);
 void quota_free(struct quota *quota);
 

@@ -13,6 +13,9 @@ struct rule {
     const char *const *patterns;
 };
 
+/* What the linker's --wrap puts before a name. */
+#define STATIC_WRAPPER "__wrap_"
+
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static const struct rule libraries[] = {
@@ -38,7 +41,8 @@ static const struct rule libraries[] = {
                "libmemkind", "libhwloc", "libevent*", "libz", "libjson-c", "libslurm*",
                "liblustreapi", "libgpfs", "libjemalloc", "libtcmalloc*", "libtbbmalloc*",
                "libmimalloc", "libasan", "libtsan", "libomptarget*", "libarcher", "libcuda",
-               "libcudart", "libnvidia", "libamdhip64", "libhsa", "libze_*", "libphasor*") },
+               "libcudart", "libnvidia", "libamdhip64", "libhsa", "libze_*") },
+    { { RUNTIME_SYSTEM, .is_agent = true }, PATTERNS("libphasor*") },
 };
 
 /* In an MPI or OpenSHMEM library, every spelling is the library's own. */
@@ -158,8 +162,24 @@ static bool is_fortran_binding(const char *symbol)
     return g_str_has_prefix(symbol, "ompi_") && g_str_has_suffix(symbol, "_f");
 }
 
+/* A wrapper stands for its call. Only the real function, which has a frame of its own, calls the
+ * program back. */
+static const struct role *find_wrapped(const char *symbol)
+{
+    return FIND(mpi_calls, symbol) ?: FIND(shmem_calls, symbol) ?: FIND(openmp_calls, symbol);
+}
+
 struct role runtimes_function_role(struct role file, const char *symbol)
 {
+    bool is_static_wrapper = g_str_has_prefix(symbol, STATIC_WRAPPER);
+
+    if (is_static_wrapper)
+        symbol += strlen(STATIC_WRAPPER);
+    const struct role *wrapped = is_static_wrapper || file.is_agent ? find_wrapped(symbol) : NULL;
+
+    if (wrapped && !strchr(symbol, '@'))
+        return (struct role){ wrapped->runtime, wrapped->call,
+                              .symbol = wrapped->call == CALL_NAMED ? symbol : NULL };
     if (file.runtime == RUNTIME_MPI && is_fortran_binding(symbol))
         return (struct role){ RUNTIME_MPI, CALL_NAMED, true, .symbol = symbol };
     const struct role *known = find_call(file.runtime, symbol) ?: FIND(functions, symbol);

@@ -33,6 +33,7 @@ struct role {
     uint8_t runtime, call;
     bool calls_back; /* unknown code that it calls is the program's, not more of the runtime */
     bool is_kernel;
+    bool is_agent;      /* our own code, which leaves all as its caller had it */
     const char *symbol; /* for CALL_NAMED; borrowed */
 };
 

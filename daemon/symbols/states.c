@@ -117,10 +117,41 @@ static struct walk walk_callers(struct states *states, const struct stack *calle
     return slot->walk;
 }
 
-static void set_inferred_path(struct code_row *row, struct phase_path *path)
+/* Appends those of the path's inferred phases that are of these families, and whose being around
+ * the program's own code is as asked. */
+/* NOLINTNEXTLINE(misc-no-recursion): paths have a limited depth. */
+static struct phase_path *append_inferred(struct states *states, struct phase_path *to,
+                                          const struct phase_path *path, unsigned families,
+                                          bool is_around_code)
 {
-    if (!row->has_agent)
-        row->usage.series.path = phase_path_ref(path);
+    if (!path)
+        return to;
+    bool runs_code = !strcmp(path->name, WALK_REGION_PHASE) || !strcmp(path->name, "omp_task");
+
+    to = append_inferred(states, to, path->parent, families, is_around_code);
+    if (path->origin != PHASE_INFERRED || !(phase_path_family(path) & families) ||
+        runs_code != is_around_code)
+        return to;
+    return phase_table_child(states->phases, to, path->name, PHASE_INFERRED);
+}
+
+/* A program that names its phases gets just those. Otherwise stacks stand in for the wrappers that
+ * it lacks: regions and tasks go around the wrapped calls, and the rest inside. */
+static void set_inferred_path(struct states *states, struct code_row *row, struct phase_path *path)
+{
+    struct phase_path *exact = row->usage.series.path;
+    unsigned wrapped = row->families | phase_path_family(exact);
+
+    if (wrapped & FAMILY_OWN)
+        return;
+    if (wrapped || exact) {
+        struct phase_path *around = append_inferred(states, NULL, path, ~wrapped, true);
+
+        path = append_inferred(states, phase_table_nest(states->phases, around, exact), path,
+                               ~wrapped, false);
+    }
+    row->usage.series.path = phase_path_ref(path);
+    phase_path_unref(exact);
 }
 
 /* A worker is in a region even where its stack does not reach that far. */
@@ -157,7 +188,7 @@ static void judge(struct states *states, struct code_row *row, struct role leaf)
         teams_learn(states->teams, row, true);
         walk.path = within_region(states, walk.path);
     }
-    set_inferred_path(row, walk.path);
+    set_inferred_path(states, row, walk.path);
 }
 
 /* One thread in one function. With 64 bits, two in a window do not come out the same. */
@@ -182,10 +213,10 @@ static bool is_counter_sample(const struct code_row *row)
     return row->usage.samples && row->usage.event != EVENT_CPU_CLOCK;
 }
 
-static void follow(struct code_row *row, const struct code_row *clock_row)
+static void follow(struct states *states, struct code_row *row, const struct code_row *clock_row)
 {
     row->usage.series.state = clock_row->usage.series.state;
-    set_inferred_path(row, clock_row->usage.series.path);
+    set_inferred_path(states, row, clock_row->usage.series.path);
 }
 
 /* A counter's sample has no callers, so it follows the thread's last clock sample in the same
@@ -211,7 +242,7 @@ static void judge_rows(struct states *states, struct window *window)
         const struct code_row *last = g_hash_table_lookup(clock_rows, function_key(row, &place));
 
         if (last)
-            follow(row, last);
+            follow(states, row, last);
     }
     EACH (struct code_row, row, window->code) {
         if (!is_counter_sample(row) || row->usage.series.state != STATE_UNKNOWN)
@@ -220,7 +251,7 @@ static void judge_rows(struct states *states, struct window *window)
         const struct code_row *later = g_hash_table_lookup(clock_rows, function_key(row, &place));
 
         if (later)
-            follow(row, later);
+            follow(states, row, later);
         else
             judge(states, row, place.role);
     }

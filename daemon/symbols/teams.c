@@ -112,8 +112,10 @@ static struct phase_path *around_region(const struct member *starter, struct pha
 {
     struct phase_path *around = path;
 
-    for (; starter && starter->inner_names && path; path = path->parent) {
-        if (g_hash_table_contains(starter->inner_names, path->name))
+    for (; path; path = path->parent) {
+        /* A wrapped call or a lock is its own thread's alone. */
+        if (path->origin != PHASE_USER || (starter && starter->inner_names &&
+                                           g_hash_table_contains(starter->inner_names, path->name)))
             around = path->parent;
     }
     return around;

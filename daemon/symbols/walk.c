@@ -85,6 +85,8 @@ static struct role begin(struct walk *walk, struct role role)
 
 void walk_step(struct walk *walk, struct role role, struct phase_table *phases)
 {
+    if (role.is_agent)
+        return;
     if (!walk->has_begun && role.runtime != RUNTIME_SYSTEM)
         role = begin(walk, role);
     if (is_called_back(walk, role))

@@ -69,6 +69,9 @@ def test_a_brief_process_that_execs_has_its_messages_and_sites(talker, scratch):
     for site in (line("first"), f"programs/{line('first')}", f"exchange ({line('first')})"):
         assert table(ask("traffic", f"site={site}"), "peer", "calls") == [(1, 100)]
 
+    assert re.search(r"self_s +calls +bytes +phase +site\n", report)
+    assert re.search(rf" 1 +0 +lock_hold +mix \({line('inner')}\)\n", report)
+
     holds = keyed(ask("phases", "by=site", "phase=lock_hold"), "site")
     outer, inner = (holds[f"mix ({line(name)})"]["wall_s"] for name in ("outer", "inner"))
     assert outer >= inner > 0.0009

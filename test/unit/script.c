@@ -201,7 +201,7 @@ void script_close_now(void)
     script.batch.window->span_ns = script.now_ns - script.window_ns;
     script.batch.period_ns = SCRIPT_PERIOD_NS;
     script.batch.cpus = 1;
-    agents_close_window(tasks->agents);
+    agents_close_window(tasks->agents, false);
     roster_close_window(tasks->roster, &script.batch, script.now_ns + tasks->epoch_offset_ns);
     g_clear_pointer(&script.window, window_free);
     script.window = attribution_close(attribution, &script.batch);

@@ -107,7 +107,7 @@ static struct code_row *add_phased(uint32_t tid, const char *files, const char *
 {
     struct code_row *row = add_sample(tid, files);
 
-    row->has_agent = true;
+    row->families = FAMILY_OWN;
     row->usage.series.path = path_of(own);
     row->ancestors = rig.window->ancestors->len + 1;
     if (mains)
@@ -139,6 +139,34 @@ static void test_phases_are_inferred_only_without_the_agent(void **state)
     add_sample(MAIN_TID, "/app [kernel]");
     add_sample(0, PLAIN)->usage.samples = 0;
     check("mpi/MPI;mpi/halo;kernel;;");
+}
+
+static void add_wrapped(uint32_t tid, const char *files, const char *call, unsigned families)
+{
+    struct code_row *row = add_sample(tid, files);
+
+    row->families = families;
+    row->usage.series.path = call ? phase_path_new(NULL, call, PHASE_RUNTIME) : NULL;
+}
+
+static void test_stacks_stand_in_only_for_the_wrappers_that_are_missing(void **state)
+{
+    add_wrapped(MAIN_TID, "/app /libmpi.so", "lock_hold", FAMILY_LOCK);
+    add_wrapped(MAIN_TID, "/app /libmpi.so", "MPI_Send", 0);
+    add_wrapped(MAIN_TID, "/app /libmpi.so", NULL, FAMILY_MPI);
+    add_wrapped(WORKER_TID, WORKER " /libmpi.so", "MPI_Send", FAMILY_MPI);
+    add_wrapped(WORKER_TID, WORKER " /libmpi.so", "omp_parallel", FAMILY_OPENMP);
+    check("mpi/lock_hold/MPI;mpi/MPI_Send;mpi;mpi/omp_parallel/MPI_Send;mpi/omp_parallel/MPI;");
+}
+
+static void test_worker_does_not_inherit_its_starters_wrapped_call(void **state)
+{
+    add_phased(WORKER_TID, WORKER, "", "solve");
+    struct ancestor *starter = &g_array_index(rig.window->ancestors, struct ancestor, 0);
+
+    starter->path = phase_path_new(starter->path, "MPI_Send", PHASE_RUNTIME);
+    phase_path_unref(starter->path->parent);
+    check("compute/solve;");
 }
 
 static void test_counter_follows_its_threads_clock_samples_in_that_function(void **state)
@@ -232,6 +260,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(test_phases_are_inferred_only_without_the_agent),
+        rig_test(test_stacks_stand_in_only_for_the_wrappers_that_are_missing),
+        rig_test(test_worker_does_not_inherit_its_starters_wrapped_call),
         rig_test(test_counter_follows_its_threads_clock_samples_in_that_function),
         rig_test(test_progress_thread_counts_only_in_a_process_that_calls_mpi),
         rig_test(test_worker_is_remembered_until_it_has_long_been_silent),

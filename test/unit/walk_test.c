@@ -106,6 +106,24 @@ static void test_call_that_left_no_frame_has_a_general_phase(void **state)
     check("... mca_btl_vader.so:", "mpi MPI");
 }
 
+static void test_wrappers_stand_for_their_calls_and_hide_no_callback(void **state)
+{
+    check(MAIN "libphasor-mpich.so:MPI_Send libphasor.so.1:phasor_call_begin", "mpi MPI_Send");
+    check(MAIN "libphasor-mpich.so:MPI_Allreduce libmpich.so.12:MPI_Allreduce app:add",
+          "compute MPI_Allreduce");
+    check(MAIN "app:__wrap_shmem_int_put app:shmem_int_put app:copy", "shmem shmem_int_put");
+    check(MAIN "app:__wrap_MPI_Reduce app:PMPI_Reduce app:MPIR_Reduce_local app:add",
+          "compute MPI_Reduce");
+    check(MAIN "app:__wrap_pthread_mutex_lock app:phasor_span_begin", "lock lock_wait");
+    check(MAIN "libphasor-openmp.so:GOMP_parallel libgomp.so.1:GOMP_parallel "
+               "libphasor-openmp.so:run_body app:body",
+          "compute omp_parallel");
+    check(GOMP_WORKER "app:body libphasor-openmp.so:GOMP_task libgomp.so.1:GOMP_task "
+                      "libphasor-openmp.so:run_task app:task",
+          "compute omp_parallel/omp_task");
+    check(MAIN "libphasor.so.1:phasor_begin app:__wrap_solve", "compute");
+}
+
 static void test_callback_computes_inside_the_call(void **state)
 {
     check(MAIN "libmpich.so.12:MPI_Reduce libmpich.so.12: app:sum", "compute MPI_Reduce");
@@ -238,6 +256,7 @@ int main(void)
         cmocka_unit_test(test_outermost_call_has_all_that_is_under_it),
         cmocka_unit_test(test_every_spelling_gives_the_c_name),
         cmocka_unit_test(test_call_that_left_no_frame_has_a_general_phase),
+        cmocka_unit_test(test_wrappers_stand_for_their_calls_and_hide_no_callback),
         cmocka_unit_test(test_callback_computes_inside_the_call),
         cmocka_unit_test(test_static_link_is_told_by_its_symbols),
         cmocka_unit_test(test_transport_alone_is_no_call),
