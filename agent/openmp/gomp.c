@@ -19,11 +19,11 @@ static struct region *start_region(const struct runtime *runtime, const void *si
                                    void (**body)(void *), void **data, unsigned threads)
 {
     /* A site is a return address, which is looked up one byte earlier. */
-    struct region *region = regions_start(
-        site ?: (const char *)*body + 1, threads ?: (unsigned)REAL(runtime, omp_get_max_threads)());
+    struct region *region =
+        regions_start(runtime, site ?: (const char *)*body + 1,
+                      threads ?: (unsigned)REAL(runtime, omp_get_max_threads)());
 
     if (region) {
-        region->runtime = runtime;
         region->body = *body;
         region->data = *data;
         *body = phasor_gomp_run_region;
@@ -34,7 +34,7 @@ static struct region *start_region(const struct runtime *runtime, const void *si
 
 static void end_region(void)
 {
-    if (regions_current())
+    if (regions_is_inside())
         regions_end_barrier();
     regions_end();
 }
@@ -120,7 +120,7 @@ ENTRY(void, GOMP_parallel_end, (void))
 
     if (runtimes_stand_back(runtime))
         return REAL(runtime, GOMP_parallel_end)();
-    if (regions_current())
+    if (regions_is_inside())
         regions_begin_barrier(NULL);
     REAL(runtime, GOMP_parallel_end)();
     end_region();

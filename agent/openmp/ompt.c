@@ -24,7 +24,7 @@ static struct task task_of(const ompt_data_t *data)
 static void on_parallel_begin(ompt_data_t *task, const ompt_frame_t *frame, ompt_data_t *parallel,
                               unsigned threads, int flags, const void *site)
 {
-    parallel->ptr = regions_start(site, threads);
+    parallel->ptr = regions_start(NULL, site, threads);
 }
 
 static void on_parallel_end(ompt_data_t *parallel, ompt_data_t *task, int flags, const void *site)
@@ -35,9 +35,11 @@ static void on_parallel_end(ompt_data_t *parallel, ompt_data_t *task, int flags,
 static void on_implicit_task(ompt_scope_endpoint_t endpoint, ompt_data_t *parallel,
                              ompt_data_t *task, unsigned threads, unsigned index, int flags)
 {
-    if (flags & ompt_task_initial || index == 0)
-        return;
-    regions_join(endpoint == ompt_scope_begin ? parallel->ptr : NULL);
+    /* Initial tasks are a thread's first, which has no region, and those of a league of teams. */
+    if (endpoint == ompt_scope_begin && index > 0 && parallel)
+        regions_join(parallel->ptr);
+    else if (index > 0 && !(flags & ompt_task_initial))
+        regions_join(NULL);
 }
 
 /* A worker hears of the end of a region's last barrier only when the next region starts. */

@@ -29,7 +29,7 @@ static uintptr_t taskwait_object(void)
     return (self.place.task.object ?: (uintptr_t)self.place.region) + 3;
 }
 
-struct region *regions_start(const void *site, unsigned most_threads)
+struct region *regions_start(const struct runtime *runtime, const void *site, unsigned most_threads)
 {
     unsigned room = most_threads < MOST_THREADS ? most_threads : MOST_THREADS;
     int saved_errno = errno;
@@ -41,13 +41,14 @@ struct region *regions_start(const void *site, unsigned most_threads)
         self.lost_depth++;
         return NULL;
     }
-    *region = (struct region){ .site = site,
+    phasor_span_begin(region_name, site, (uintptr_t)region);
+    *region = (struct region){ .runtime = runtime,
+                               .site = site,
                                .starter = &self,
                                .context = phasor_context_get(),
                                .outer = self.place,
                                .room = room };
-    self.place = (struct place){ region, site };
-    phasor_span_begin(region_name, site, (uintptr_t)region);
+    self.place = (struct place){ region, site, runtime };
     return region;
 }
 
@@ -55,8 +56,8 @@ void regions_end(void)
 {
     struct region *region = self.place.region;
 
-    if (self.lost_depth) {
-        self.lost_depth--;
+    if (!regions_is_inside()) {
+        self.lost_depth -= self.lost_depth > 0;
         return;
     }
     /* The runtime's barrier has ordered what the workers wrote. */
@@ -74,19 +75,27 @@ void regions_join(struct region *region)
     if (region && region->starter == &self)
         return;
     phasor_team_leave();
-    self.place = (struct place){ region, region ? region->site : NULL };
-    unsigned index = region ? order_add_shared(&region->count, 1) : 0;
+    self.place = (struct place){ 0 };
+    if (!region)
+        return;
+    unsigned index = order_add_shared(&region->count, 1);
 
-    if (!region || index >= region->room)
+    self.place = (struct place){ region, region->site, region->runtime };
+    if (index >= region->room)
         return;
     phasor_context_join(region->context, (uintptr_t)region);
     phasor_span_begin(region_name, region->site, (uintptr_t)region);
     region->workers[index] = phasor_team_enlist((uintptr_t)region);
 }
 
-struct region *regions_current(void)
+bool regions_is_inside(void)
 {
-    return self.lost_depth ? NULL : self.place.region;
+    return self.place.region && !self.lost_depth;
+}
+
+const struct runtime *regions_runtime(void)
+{
+    return self.place.runtime;
 }
 
 void regions_begin_barrier(const void *site)

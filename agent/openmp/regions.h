@@ -15,6 +15,7 @@ struct task {
 struct place {
     struct region *region; /* a worker's is freed while it sleeps */
     const void *site;      /* the region's */
+    const struct runtime *runtime;
     struct task task;
 };
 
@@ -33,12 +34,14 @@ struct region {
 };
 
 /* These two are for the starter. Without memory the region is NULL, and must be ended even so. */
-struct region *regions_start(const void *site, unsigned most_threads);
+struct region *regions_start(const struct runtime *runtime, const void *site,
+                             unsigned most_threads);
 void regions_end(void);
 /* For each member of the team. A worker need not leave: the region's end does that for it. */
 void regions_join(struct region *region);
-/* Only while the thread is in a region's code. NULL outside any. */
-struct region *regions_current(void);
+/* For a worker, these two still describe its last region. The runtime is NULL under OMPT. */
+bool regions_is_inside(void);
+const struct runtime *regions_runtime(void);
 
 /* A NULL site is the region's. */
 void regions_begin_barrier(const void *site);

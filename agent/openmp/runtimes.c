@@ -124,7 +124,6 @@ __attribute__((constructor)) static void start(void)
  * not call the loader, whose lock its starter holds if a constructor began the region. */
 static const struct runtime *look_up(const struct module *caller)
 {
-    const struct region *region = regions_current();
     const void *import = module_find_import(caller, is_from_runtime);
     struct module module;
 
@@ -135,7 +134,7 @@ static const struct runtime *look_up(const struct module *caller)
         return runtime_in(caller);
     if (import && module_at(import, &module))
         return runtime_in(&module);
-    if (!region)
+    if (!regions_is_inside())
         order_publish(&global, module_at(find_next(probe), &module) ? runtime_in(&module) : NULL);
     if (order_observe(&global))
         return order_observe(&global);
@@ -146,11 +145,10 @@ static const struct runtime *look_up(const struct module *caller)
  * --as-needed because the wrappers define all that it uses. */
 static const struct runtime *guess(void)
 {
-    const struct region *region = regions_current();
     struct module module;
 
-    if (region && region->runtime)
-        return region->runtime;
+    if (regions_runtime())
+        return regions_runtime();
     if (module_find(is_runtime, NULL, &module) ||
         (dlopen("libgomp.so.1", RTLD_NOW | RTLD_GLOBAL) && module_find(is_runtime, NULL, &module)))
         return runtime_in(&module);
