@@ -11,9 +11,11 @@
 #define ENTRY_NAME(name) name
 #endif
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ENTRY(result, name, parameters)                                                            \
     __attribute__((visibility("default"))) result ENTRY_NAME(name) parameters;                     \
     result ENTRY_NAME(name) parameters
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define ENTRY_SITE __builtin_return_address(0)
 #define ENTRY_LIST(...) __VA_ARGS__

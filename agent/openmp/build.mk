@@ -3,7 +3,8 @@ OMPT_INCLUDE ?= $(dir $(firstword $(wildcard $(addsuffix /omp-tools.h, \
 	$(shell clang -print-resource-dir 2>/dev/null)/include /usr/include /usr/local/include \
 	/usr/lib/llvm-*/lib/clang/*/include /usr/lib*/clang/*/include))))
 OMPT_FOLDER := $(OMPT_INCLUDE)
-OPENMP_SOURCES := openmp/gomp openmp/gomp_tasks openmp/locks openmp/regions interpose/holds
+OPENMP_SOURCES := openmp/gomp openmp/gomp_tasks openmp/locks openmp/regions interpose/holds \
+	interpose/module
 
 ifneq ($(OMPT_FOLDER),)
 INTERPOSE_FLAGS := -DOPENMP_HAS_OMPT -idirafter $(OMPT_FOLDER)
@@ -15,4 +16,4 @@ without-ompt:
 	@echo "left out: OMPT in phasor-openmp, which needs omp-tools.h (set OMPT_INCLUDE)"
 endif
 
-$(eval $(call interposer,openmp,$(OPENMP_SOURCES),openmp/runtimes interpose/module))
+$(eval $(call interposer,openmp,$(OPENMP_SOURCES),openmp/runtimes))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "../interpose/holds.h"
+#include "../interpose/module.h"
 #include "regions.h"
 
 /* An explicit task's word holds its site and these, so that tasks need no memory. */
@@ -12,6 +13,14 @@
 
 /* ompt_sync_region_reduction, which the oldest headers lack. */
 #define SYNC_REDUCTION 7
+
+static struct module runtime_module;
+
+/* The taskgroup that the thread began last, while it lasts. */
+static __thread struct {
+    uint64_t task_word; /* libomp passes only a copy of it */
+    const void *site;
+} group;
 
 static struct task task_of(const ompt_data_t *data)
 {
@@ -54,11 +63,31 @@ static void on_wait(ompt_sync_region_t kind, ompt_scope_endpoint_t endpoint, omp
         is_begin ? regions_begin_barrier(site) : regions_end_barrier();
 }
 
+static void on_sync_region(ompt_sync_region_t kind, ompt_scope_endpoint_t endpoint,
+                           ompt_data_t *parallel, ompt_data_t *task, const void *site)
+{
+    if (kind == ompt_sync_region_taskgroup) {
+        group.task_word = task ? task->value : 0;
+        group.site = endpoint == ompt_scope_begin ? site : NULL;
+    }
+}
+
+/* libomp gives a taskloop's tasks a site of its own. The loop's is that of the taskgroup around it,
+ * or that of the task which creates a part of a long loop. */
+static const void *creation_site(const ompt_data_t *parent, const void *site)
+{
+    if (!module_holds(&runtime_module, site))
+        return site;
+    if (group.site && parent && parent->value == group.task_word)
+        return group.site;
+    return task_of(parent).site ?: site;
+}
+
 static void on_task_create(ompt_data_t *parent, const ompt_frame_t *frame, ompt_data_t *task,
                            int flags, int has_dependences, const void *site)
 {
     if (flags & ompt_task_explicit)
-        task->value = TASK_EXPLICIT | (uintptr_t)site;
+        task->value = TASK_EXPLICIT | (uintptr_t)creation_site(parent, site);
 }
 
 /* There is no next task when an event is fulfilled, which any thread may do. */
@@ -103,6 +132,7 @@ static int initialize(ompt_function_lookup_t look_up, int device, ompt_data_t *t
         { ompt_callback_parallel_begin, on_parallel_begin },
         { ompt_callback_parallel_end, on_parallel_end },
         { ompt_callback_implicit_task, on_implicit_task },
+        { ompt_callback_sync_region, on_sync_region },
         { ompt_callback_sync_region_wait, on_wait },
         { ompt_callback_task_create, on_task_create },
         { ompt_callback_task_schedule, on_task_schedule },
@@ -112,6 +142,9 @@ static int initialize(ompt_function_lookup_t look_up, int device, ompt_data_t *t
     };
     ompt_set_callback_t set = (ompt_set_callback_t)look_up("ompt_set_callback");
 
+    /* A runtime that is linked statically has the program's sites in its file. */
+    if (module_at(look_up, &runtime_module) && !*runtime_module.path)
+        runtime_module = (struct module){ 0 };
     for (size_t i = 0; set && i < sizeof callbacks / sizeof *callbacks; i++)
         set(callbacks[i].event, callbacks[i].callback);
     return set != NULL;

@@ -257,7 +257,7 @@ static void interrupted(void)
 {
     PHASOR_SCOPE("interrupted");
 
-    signal(SIGALRM, on_signal);
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_signal }, NULL);
     ualarm(200, 200);
     while (signals < 100) {
         lock_first();

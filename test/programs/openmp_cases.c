@@ -15,7 +15,7 @@ static _Atomic long sum;
 static void barriers(void)
 {
     for (int round = 0; round < 5; round++) {
-#pragma omp parallel /* site: region */
+#pragma omp parallel
         {
             sum += round;
 #pragma omp barrier /* site: barrier */
@@ -172,7 +172,7 @@ static void taskloops(void)
 #pragma omp parallel
 #pragma omp single nowait
     {
-#pragma omp taskloop num_tasks(7) reduction(+ : total)
+#pragma omp taskloop num_tasks(7) reduction(+ : total) /* site: taskloop */
         for (long i = 0; i < 100; i++)
             total += i;
 #pragma omp taskloop num_tasks(5) if (0)
@@ -184,7 +184,7 @@ static void taskloops(void)
 
 static void detached(void)
 {
-    omp_event_handle_t event;
+    omp_event_handle_t event = 0;
 
 #pragma omp parallel
 #pragma omp single

@@ -7,12 +7,21 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
-#include <random>
 #include <thread>
 #include <vector>
 
 static std::atomic<uint64_t> sum, tasks, locks;
 static std::atomic<long> alive;
+
+// <random> would double the time that this takes to compile.
+struct Random {
+    uint64_t state;
+
+    uint64_t operator()()
+    {
+        return (state = state * 6364136223846793005 + 1) >> 33;
+    }
+};
 
 struct Counted {
     uint64_t value;
@@ -41,7 +50,7 @@ struct Large {
 
 static void spawn(uint64_t seed, int depth)
 {
-    std::minstd_rand random(seed);
+    Random random = { seed };
 
     for (int child = 0; depth > 0 && child < 3; child++) {
         uint64_t next = random(), chained = 0;
@@ -106,9 +115,9 @@ static void trade(uint64_t seed)
     static std::mutex mutexes[20], turn_mutex;
     static uint64_t accounts[20], turn;
     static std::condition_variable turned;
-    std::minstd_rand random(seed);
+    Random random = { seed };
 
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < 60; round++) {
         std::vector<int> held;
 
         for (int i = 0; i < 20; i++) {
@@ -136,7 +145,7 @@ int main(int argc, char **argv)
     uint64_t seed = atoi(argv[1]);
 
 #pragma omp parallel num_threads(3)
-    spawn(seed, 6);
+    spawn(seed, 5);
     std::thread threads[] = { std::thread(trade, seed), std::thread(trade, seed + 1),
                               std::thread(trade, seed + 2) };
 

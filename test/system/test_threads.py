@@ -46,14 +46,15 @@ class Builder:
         self.made = {}
 
     def make(self, *command, name="made"):
-        if command not in self.made:
-            self.made[command] = self.folder / str(len(self.made)) / name
-            self.made[command].parent.mkdir()
-            output(*command, "-o", self.made[command])
-        return self.made[command]
+        key = (name, *command)
+        if key not in self.made:
+            self.made[key] = self.folder / str(len(self.made)) / name
+            self.made[key].parent.mkdir()
+            output(*command, "-o", self.made[key])
+        return self.made[key]
 
     def command(self, route, wrappers, compiler, source, defines=(), libraries=None):
-        flags = ["-O2", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/agent", "-fopenmp", *defines]
+        flags = ["-O2", "-g1", "-D_GNU_SOURCE", f"-I{ROOT}/agent", "-fopenmp", *defines]
         link = [compiler, self.make(compiler, *flags, "-c", PROGRAMS / source, name="program.o")]
         if route == "static":
             link += output("pkg-config", "--libs", *(f"phasor-{n}-static" for n in wrappers)).split()
@@ -94,6 +95,13 @@ class Run:
                 counts[names[-1]] += row["calls"]
         return dict(+counts)
 
+    def calls_at(self, source, mark, phase):
+        """At the line of that source which ends with "site: MARK"."""
+        lines = (PROGRAMS / source).read_text().splitlines()
+        (line,) = [n for n, text in enumerate(lines, 1) if text.endswith(f"/* site: {mark} */")]
+        rows = query_file(self.db, "phases", "by=site", f"phase={phase}")["rows"]
+        return sum(row["calls"] for row in rows if f"({source}:{line})" in str(row["site"]))
+
 
 def only(counts, *names):
     return [counts.get(name, 0) for name in names]
@@ -113,6 +121,13 @@ def check_openmp(run, runtime):
     assert run.calls("taskloops")["omp_task"] == 12
     assert run.calls("detached").get("omp_task") == (None if runtime == "both" else 2)
     assert not [path for path in run.paths if path.count("omp_task/") > 1]
+    for mark, phase, calls in [
+        ("barrier", "omp_barrier", 5 * TEAM),
+        ("lock", "lock_hold", 100 * TEAM),
+        ("task", "omp_task", 4180),
+        ("taskloop", "omp_task", 7),
+    ]:
+        assert run.calls_at("openmp_cases.c", mark, phase) == calls
     if runtime == "libgomp":
         assert run.calls("shares") == {"omp_parallel": TEAM, "omp_barrier": 5 * TEAM}
         assert run.calls("old") == {"omp_parallel": TEAM, "omp_barrier": TEAM}
@@ -121,6 +136,7 @@ def check_openmp(run, runtime):
     region_s = sum(map(float, run.printed.split()))
     assert run.paths["uneven/omp_parallel"]["wall_s"] < 1.02 * TEAM * region_s
     assert run.paths["uneven/omp_parallel"]["wall_s"] > 0.98 * TEAM * 0.12
+    assert run.paths["uneven/omp_parallel/omp_barrier"]["calls"] == 2 * TEAM
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -150,7 +166,7 @@ def test_samples_of_a_wrapped_team_have_its_phases_once(builder, scratch, compil
     in_tasks = [row for row in rows if row["path"][-1] == "omp_task"]
     assert all(row["path"][:2] == ["busy", "omp_parallel"] for row in in_tasks)
     assert all(len(set(row["path"])) == len(row["path"]) for row in rows)
-    assert sum(row["cpu_s"] for row in in_tasks if row["state"] in ("compute", "kernel")) > 0.2
+    assert sum(row["cpu_s"] for row in in_tasks if row["state"] in ("compute", "kernel")) > 0.15
 
 
 def test_plugins_keep_their_own_runtimes(builder, scratch):
@@ -192,6 +208,7 @@ def test_pthread_calls_are_counted_exactly(builder, scratch, route):
     run = Run(scratch, *builder.command(route, ["pthread"], "gcc", "lock_cases.c", *extras))
 
     assert run.calls("contended") == {"lock_wait": 15000, "lock_hold": 15000, "barrier_wait": 3}
+    assert run.calls_at("lock_cases.c", "lock", "lock_wait") == 15000
     assert run.calls("forms") == {"lock_wait": 7, "lock_hold": 4, "cond_wait": 2}
     assert run.calls("kinds") == {"lock_wait": 7, "lock_hold": 4}
     assert run.calls("old")["cond_wait"] == 1

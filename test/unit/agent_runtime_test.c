@@ -157,6 +157,35 @@ static void test_worker_joins_the_phases_that_the_program_named(void **state)
     assert_int_equal(rig_calls(collector, NULL), 1 + 3 + 2);
 }
 
+static void test_dismissal_stops_a_sleeping_workers_spans(void **state)
+{
+    struct rig_collector *collector = rig_start();
+    uint64_t before_ns = ticks_nanoseconds();
+
+    phasor_span_begin("region", NULL, 8);
+    struct phasor_worker *worker = phasor_team_enlist(8);
+
+    phasor_begin("own");
+    phasor_span_begin("barrier", NULL, 9);
+    uint64_t waiting_ns = rig_spin(100 * NS_PER_US);
+
+    phasor_team_dismiss(&worker, 1, 16);
+    assert_false(phasor_team_is_dismissed());
+    phasor_team_dismiss(&worker, 1, 8);
+    uint64_t most_ns = ticks_nanoseconds() - before_ns, idle_ns = rig_spin(1000 * NS_PER_US);
+
+    for (int has_left = 0; has_left < 2; has_left++) {
+        assert_int_equal(phasor_team_is_dismissed(), !has_left);
+        rig_read(collector);
+        assert_between(rig_wall_ns(collector, "region/own/barrier"), 200 * NS_PER_US, most_ns);
+        assert_between(rig_wall_ns(collector, "region"), 200 * NS_PER_US, most_ns);
+        assert_string_equal(rig_place(collector, rig_tid(), waiting_ns), "region/own/barrier");
+        assert_string_equal(rig_place(collector, rig_tid(), idle_ns), has_left ? "own" : "");
+        phasor_team_leave();
+    }
+    phasor_end();
+}
+
 static void test_notice_reaches_the_collector(void **state)
 {
     phasor_notify(PHASOR_UNWRAPPED_SHMEM);
@@ -174,6 +203,7 @@ int main(void)
         rig_test(test_peers_past_the_limit_lose_only_their_number),
         rig_test(test_any_order_of_ends_leaves_the_others_open_and_counts_each_once),
         rig_test(test_worker_joins_the_phases_that_the_program_named),
+        rig_test(test_dismissal_stops_a_sleeping_workers_spans),
         rig_test(test_notice_reaches_the_collector),
     };
 
