@@ -41,7 +41,12 @@ static void read_dynamic(struct object *object, const ElfW(Dyn) * entry)
 struct object object_describe(const struct dl_phdr_info *info)
 {
     struct object object = {
-        .path = info->dlpi_name, .bias = info->dlpi_addr, .start = UINTPTR_MAX, .soname = ""
+        .path = info->dlpi_name,
+        .bias = info->dlpi_addr,
+        .start = UINTPTR_MAX,
+        .soname = "",
+        .segments = info->dlpi_phdr,
+        .segment_count = info->dlpi_phnum,
     };
 
     for (int i = 0; i < info->dlpi_phnum; i++) {
@@ -140,6 +145,29 @@ bool object_imports(const struct object *object, const char *name_prefix)
 {
     return imports_in(object, object->calls, name_prefix) ||
            imports_in(object, object->data, name_prefix);
+}
+
+bool object_has_note(const struct object *object, bool (*test)(const char *text, const void *data),
+                     const void *data)
+{
+    static const char owner[8] = "phasor";
+
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const ElfW(Phdr) *segment = &object->segments[i];
+        const char *at = (const char *)(object->bias + segment->p_vaddr),
+                   *end = at + segment->p_memsz;
+
+        while (segment->p_type == PT_NOTE && segment->p_align == 4 &&
+               at + sizeof(ElfW(Nhdr)) + sizeof owner < end) {
+            const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)at;
+
+            at += sizeof *note;
+            if (memcmp(at, owner, sizeof owner) == 0 && test(at + sizeof owner, data))
+                return true;
+            at += (note->n_namesz + 3UL) / 4 * 4 + (note->n_descsz + 3UL) / 4 * 4;
+        }
+    }
+    return false;
 }
 
 const char *object_file_name(const struct object *object)

@@ -11,6 +11,8 @@ struct object {
     uintptr_t bias, start, end;
     uintptr_t relro_start, relro_end;
     const char *soname; /* or "" */
+    const ElfW(Phdr) * segments;
+    size_t segment_count;
     const char *strings;
     const ElfW(Sym) * symbols;
     /* Those that name a symbol: of data, and of the PLT. */
@@ -39,6 +41,9 @@ const struct object *objects_at(const struct objects *objects, const void *addre
 void *object_find(const struct object *object, const char *name);
 bool object_defines(const struct object *object, const char *name);
 bool object_imports(const struct object *object, const char *name_prefix);
+/* Whether the test holds for the text of one of the ELF notes that --wrap links carry. */
+bool object_has_note(const struct object *object, bool (*test)(const char *text, const void *data),
+                     const void *data);
 const char *object_file_name(const struct object *object);
 /* Keeps it loaded for good. */
 void object_pin(const struct object *object);

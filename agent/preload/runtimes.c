@@ -164,12 +164,20 @@ static void *wrappers_for(const struct objects *objects, struct kind *kind, void
     return wrappers;
 }
 
-/* Wrappers from the link line come before their runtime, and those loaded here after it. */
+static bool is_of_kind(const char *function_name, const void *kind)
+{
+    return kind_of(function_name) == kind;
+}
+
+/* Wrappers from the link line come before their runtime, and those loaded here after it.
+ * They define PMPI_Init too, and so may have been taken for the runtime. */
 static bool has_linked_wrappers(const struct objects *objects, const struct kind *kind,
                                 const struct object *runtime)
 {
-    for (const struct object *object = objects->items; object < runtime; object++) {
+    for (const struct object *object = objects->items; object <= runtime; object++) {
         if (is_wrappers(object) && object_defines(object, kind == &mpi ? "MPI_Init" : "shmem_init"))
+            return true;
+        if (object_has_note(object, is_of_kind, kind))
             return true;
     }
     return false;

@@ -34,6 +34,7 @@ def built(tmp_path_factory):
         mpicc.mpich -s barriers.o -o barriers
         mpicc.mpich barriers.o $here -ltool -o with_tool
         mpicc.mpich barriers.o $(pkg-config --libs phasor-mpich) -o with_flag
+        mpicc.mpich barriers.o $(pkg-config --libs phasor-mpich-static) -o with_static_flag
     """
     run("sh", "-ec", script, cwd=folder, PKG_CONFIG_PATH=LIB / "pkgconfig")
     return folder
@@ -101,13 +102,20 @@ def test_mpi_without_wrappers_runs_and_the_answer_says_why(built):
 
 
 @pytest.mark.parametrize(
-    "program, preloaded, tool_calls",
-    [("barriers", "", 0), ("with_flag", "", 0), ("with_tool", "", 3), ("barriers", "./libtool.so", 3)],
+    "program, before, tool_calls",
+    [
+        ("with_flag", [], 0),
+        ("with_static_flag", [], 0),
+        ("with_tool", [], 3),
+        ("barriers", ["env", "LD_PRELOAD=./libtool.so", *EXEC], 3),
+        ("barriers", ["sh", "-c", 'LD_PRELOAD=./libtool.so:$LD_PRELOAD "$0"'], 3),
+    ],
 )
-def test_calls_count_once_beside_other_wrappers(built, program, preloaded, tool_calls):
-    done = profile(built, "env", f"LD_PRELOAD={preloaded}", *EXEC, f"./{program}", options=())
+def test_calls_count_once_beside_other_wrappers(built, program, before, tool_calls):
+    done = profile(built, *before, f"./{program}", **({"options": ()} if "env" in before else {}))
     assert calls_by_path(done.db) == {"MPI_Init": 1, "MPI_Barrier": 3, "MPI_Finalize": 1}
     assert done.stdout.count("tool\n") == tool_calls
+    assert not phases(done.db)["quality"].get("unwrapped_mpi")
 
 
 def test_sites_prefix_is_searched_and_wrappers_that_do_not_load_are_explained(built, scratch):

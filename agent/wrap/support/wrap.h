@@ -43,6 +43,12 @@ WRAP_INLINE int64_t wrap_product(int64_t left, int64_t right)
 #define WRAP_REAL(symbol)                                                                          \
     (order_load(&wrap_slot_##symbol) ?: wrap_find(&wrap_slot_##symbol, #symbol))
 
+/* An ELF note with one wrapped symbol, which outlives stripping. It tells the preloaded library
+ * that the program counts this runtime's calls itself. */
+#define WRAP_NOTE(symbol)                                                                          \
+    __asm__(".pushsection .note.phasor, \"a\", %note\n.balign 4\n.long 7, 2f - 1f, 1\n"            \
+            ".asciz \"phasor\"\n.balign 4\n1: .asciz \"" #symbol "\"\n2: .balign 4\n.popsection")
+
 __attribute__((weak, cold)) WRAP_HIDDEN void *wrap_find(void *_Atomic *slot, const char *symbol);
 
 enum wrap_owner { WRAP_UNKNOWN, WRAP_OURS, WRAP_TAKEN };
