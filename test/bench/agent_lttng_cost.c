@@ -13,6 +13,6 @@ int main(void)
         fprintf(stderr, "agent_lttng_cost: no session records phasor_bench:*\n");
         return 1;
     }
-    time_loops();
+    time_loops(loops, LOOPS);
     return 0;
 }

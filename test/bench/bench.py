@@ -9,6 +9,7 @@ import agent_rows
 import collector_rows
 import daemon_rows
 import store_rows
+import wrapper_rows
 from harness import Daemon
 from tree import BUILD
 
@@ -20,6 +21,7 @@ def agent_with_daemon(folder):
 
 GROUPS = {
     "agent": agent_with_daemon,
+    "wrappers": wrapper_rows.rows,
     "slowdown": daemon_rows.slowdown_rows,
     "collector": collector_rows.cost_rows,
     "bytes": collector_rows.size_rows,

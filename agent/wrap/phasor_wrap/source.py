@@ -46,20 +46,21 @@ def fortran_argument(function: Function, symbol: str, index: int) -> str:
 
 
 def definition(symbol: str, name: str, signature: Function, code: Dict[str, str],
-               bypass: str = "phasor_disabled_", succeeded: str = "result == 0") -> str:
+               bypass: str = "WRAP_IS_OFF", succeeded: str = "result == 0") -> str:
     types = signature.parameters + (VARIADIC_TAIL if signature.is_variadic else [])
     parameters = ", ".join(f"__typeof__({type_}) a{index}" for index, type_ in enumerate(types))
     real_type = signature.name if signature.is_variadic else f"__wrap_{symbol}"
     call = f"real({', '.join(f'a{index}' for index in range(len(types)))})"
     returns = signature.result != "void"
-    message = code.get("message", "wrap_no_message()")
+    message = "message.peer, message.bytes" if "message" in code else \
+        "PHASOR_NO_PEER, PHASOR_NO_MESSAGE"
     lines = [
         f"__typeof__({real_type}) *real = WRAP_REAL({symbol});",
         f"if ({bypass}) return {call};",
         f"{code.get('before', '')};",
-        f"struct wrap_message message = {message};",
+        f"struct wrap_message message = {code['message']};" if "message" in code else "",
         f"struct wrap_message later = {code['persistent']};" if "persistent" in code else "",
-        f'bool begun = WRAP_BEGIN("{name}", {code.get("object", "0")}, message);',
+        f'bool begun = WRAP_BEGIN("{name}", {code.get("object", "0")}, {message});',
         f"if (begun) {code['inside']};" if "inside" in code else "",
         f"{signature.result} result = {call};" if returns else f"{call};",
         "if (begun) phasor_call_end();",
@@ -98,7 +99,7 @@ def profiling_wrapper(function: Function, rows: table.Table) -> Wrapper:
     symbol = "P" + function.name
     code = code_for(function, rows, lambda index: c_argument(function, index))
     return Wrapper([symbol], definition(symbol, function.name, function, code,
-                                        bypass=f"phasor_disabled_ || !WRAP_IS_TAKEN({symbol})"))
+                                        bypass=f"WRAP_IS_OFF || !WRAP_IS_TAKEN({symbol})"))
 
 
 def fortran_wrappers(function: Function, rows: table.Table, defined: Set[str]) -> List[Wrapper]:

@@ -5,6 +5,8 @@
 
 #pragma GCC visibility push(hidden)
 
+#define WRAP_IS_OFF phasor_disabled_
+
 /* Counts of any width, or handles of either language. */
 struct mpi_array {
     const void *items;

@@ -31,9 +31,8 @@ WRAP_INLINE int64_t wrap_product(int64_t left, int64_t right)
     return (left | right) < 0 || __builtin_mul_overflow(left, right, &product) ? -1 : product;
 }
 
-#define WRAP_BEGIN(name, object, message)                                                          \
-    phasor_call_begin(name, __builtin_return_address(0), (uintptr_t)(object), (message).peer,      \
-                      (message).bytes)
+#define WRAP_BEGIN(name, object, peer, bytes)                                                          \
+    phasor_call_begin(name, __builtin_return_address(0), (uintptr_t)(object), peer, bytes)
 
 #define WRAP_ALIAS(other, symbol)                                                                  \
     WRAP_PUBLIC __typeof__(__wrap_##symbol) __wrap_##other __attribute__((alias("__wrap_" #symbol)))
