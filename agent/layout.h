@@ -181,6 +181,7 @@ struct layout_slot {
     struct layout_area *_Atomic area; /* the writer's own */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart. */
 struct layout_header {
     _Atomic uint64_t magic; /* set last */
     uint32_t version;       /* every version starts with these two */

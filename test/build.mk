@@ -44,7 +44,8 @@ unit-tests: $(UNIT_TESTS) $(BUILD)/programs/against_libdw
 lint: $(TIDY_STAMPS)
 	clang-format --dry-run -Werror $(C_FILES)
 	shellcheck --external-sources $(SHELL_FILES)
-	/usr/bin/python3 -m pyflakes test
+	/usr/bin/python3 -m pyflakes test agent/wrap agent/wrap/phasor-wrap
+	/usr/bin/python3 -m mypy --strict --cache-dir $(BUILD)/mypy agent/wrap/phasor_wrap
 
 format:
 	clang-format -i $(C_FILES)

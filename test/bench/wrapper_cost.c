@@ -20,7 +20,11 @@
     {                                                                                              \
         call_##name(dlsym(dlopen(runtime, RTLD_LAZY | RTLD_NOLOAD), #name));                       \
     }
-#define ROWS_OF(name) { #name, wrapped_##name }, { "bare " #name, bare_##name }
+#define ROWS_OF(name)                                                                              \
+    { #name, wrapped_##name },                                                                     \
+    {                                                                                              \
+        "bare " #name, bare_##name                                                                 \
+    }
 
 static const char *runtime;
 static long sent, *target;

@@ -65,10 +65,11 @@ class Run:
         return query_file(self.db, view, "limit=10000", *parameters)["rows"]
 
     def recorded(self):
-        import sqlite3
         totals = Counter()
-        for pid, name, peer, calls, size in sqlite3.connect(self.db).execute("select pid, iif(p.name='message',(select name from path where id=p.parent),p.name), peer, iif(p.name='message',0,calls), bytes from phase_total t join series s on s.id=t.series join process r on r.id=s.process join path p on p.id=s.path where step_s=(select min(step_s) from phase_total)"):
-            tally(totals, pid, name, None if peer < 0 else peer, calls, size)
+        for row in self.rows("phases", "by=pid,phase"):
+            tally(totals, row["pid"], row["phase"], None, row["calls"] or 0, 0)
+        for row in self.rows("traffic", "by=pid,phase,peer"):
+            tally(totals, row["pid"], row["phase"], row["peer"], 0, row["bytes"])
         return +totals
 
     def check_claims(self, unclaimed=()):
@@ -93,7 +94,7 @@ def check_puts_and_late_barriers(run):
     pid, waited_s = re.search(r"PE 1 is (\d+) and waited (\S+)", run.errors).groups()
     (row,) = run.sites("shmem_barrier_all", f"pid={pid}")
     assert line_of("shmem_cases.c", "the late one") in row["site"]
-    assert row["wall_ns"] / 1e9 == pytest.approx(float(waited_s), rel=0.05, abs=0.04)
+    assert row["wall_s"] == pytest.approx(float(waited_s), rel=0.05, abs=0.04)
 
 
 def test_openshmem_by_link_flag(scratch):
@@ -115,6 +116,13 @@ def test_static_openshmem_without_a_profiling_interface(scratch):
 def test_each_kind_of_mpi_call(scratch, mpi):
     program = build(scratch, f"mpicc.{mpi}", "mpi_cases.c", "-w", *link_flags(mpi))
     Run(scratch, mpirun(mpi, program, scratch / "file"), OMPI_MCA_io="romio321").check_claims()
+
+
+@pytest.mark.parametrize("mpi, source", [("mpich", "session.c"), ("openmpi", "spawn.c")])
+def test_peers_outside_mpi_comm_world(scratch, mpi, source):
+    program = build(scratch, f"mpicc.{mpi}", source, *link_flags(mpi))
+    command = mpirun(mpi, program, ranks=2 if source == "session.c" else 1)
+    Run(scratch, command, OMPI_MCA_btl="self,tcp", OMPI_MCA_btl_tcp_if_include="lo").check_claims()
 
 
 RING = {(0, 2): 800, (1, 0): 1600, (2, 1): 2400}
@@ -160,6 +168,11 @@ def test_another_profiler_keeps_working(scratch, place):
     run = Run(scratch, mpirun("openmpi", program, ranks=2))
     run.check_claims()
     assert run.errors.count("profiler: 10 sends, step 2.5\n") == 2
+
+
+def test_disabled_wrappers_record_nothing(scratch):
+    program = build(scratch, "mpicc.mpich", "ring.c", *link_flags("mpich"))
+    assert not Run(scratch, mpirun("mpich", program, ranks=2), PHASOR_DISABLE="1").recorded()
 
 
 @pytest.mark.parametrize(

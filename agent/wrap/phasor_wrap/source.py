@@ -11,7 +11,7 @@ VARIADIC_TAIL = ["void *"] * 7 + ["double"] * 8
 FORTRAN_SUFFIXES = ("_", "__", "_f08_", "_f08ts_", "_cptr_", "_cptr__")
 FORTRAN_LARGE_SUFFIXES = ("_f08_large_", "_f08ts_large_", "_c_f08_", "_c_f08ts_")
 CONVERSIONS = {"MPI_Comm": "PMPI_Comm_f2c", "MPI_Datatype": "PMPI_Type_f2c",
-               "MPI_Win": "PMPI_Win_f2c"}
+               "MPI_Win": "PMPI_Win_f2c", "MPI_Session": "PMPI_Session_f2c"}
 
 
 class Wrapper(NamedTuple):
@@ -107,10 +107,11 @@ def fortran_wrappers(function: Function, rows: table.Table, defined: Set[str]) -
     candidates = [stem[:-2] + suffix for suffix in FORTRAN_LARGE_SUFFIXES] \
         if stem.endswith("_c") else [stem + suffix for suffix in FORTRAN_SUFFIXES]
     symbols = [symbol for symbol in candidates if symbol in defined]
-    # After the arguments of C come the error code and the length of each string.
+    # After the arguments of C come the error code and the length of each string. An extension may
+    # have one more for the result of C, or be a function; passing on too much does no harm.
     error = len(function.parameters)
     strings = sum(base_type(type_) == "char" for type_ in function.parameters)
-    signature = Function(function.name, "void", ["void *"] * (error + 1 + strings), False)
+    signature = Function(function.name, "void *", ["void *"] * (error + 2 + strings), False)
     wrappers = []
     for symbol in symbols:
         if symbol[:-1] not in symbols:

@@ -9,7 +9,8 @@
 #define KEY_CLAIMED 7
 
 /* A question about a bad handle would raise an error that the program's call might not, or raise it
- * twice. MPICH's handles are numbers that say in their top bits whether they are one, and of what. */
+ * twice. MPICH's handles are numbers that say in their top bits whether they are one, and of what.
+ */
 #ifdef MPICH_VERSION
 #define IS_HANDLE(handle, null) ((unsigned)(handle) >> 30 && !(((handle) ^ (null)) & 0x3c000000))
 #else
@@ -25,13 +26,34 @@ static void restore_errno(const int *saved)
 
 #define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int saved_errno = errno
 
-/* Inside a call, MPI may hold its locks, and nothing is recorded anyway. */
-static bool may_ask(void)
+static bool has_world(void)
 {
     int has_begun = 0, has_ended = 1;
 
-    return !phasor_call_is_open() && PMPI_Initialized(&has_begun) == MPI_SUCCESS && has_begun &&
+    return PMPI_Initialized(&has_begun) == MPI_SUCCESS && has_begun &&
            PMPI_Finalized(&has_ended) == MPI_SUCCESS && !has_ended;
+}
+
+#ifdef MPI_SESSION_NULL
+_Atomic(MPI_Session) wrap_session;
+#define OPEN_SESSION() order_load(&wrap_session)
+#else
+#define OPEN_SESSION() false
+#endif
+
+static int get_world(MPI_Group *world)
+{
+#ifdef MPI_SESSION_NULL
+    if (!has_world())
+        return PMPI_Group_from_session_pset(OPEN_SESSION(), "mpi://WORLD", world);
+#endif
+    return PMPI_Comm_group(MPI_COMM_WORLD, world);
+}
+
+/* Inside a call, MPI may hold its locks, and nothing is recorded anyway. */
+static bool may_ask(void)
+{
+    return !phasor_call_is_open() && (OPEN_SESSION() || has_world());
 }
 
 /* An entry in the key's bucket that nobody finds until its key is published. */
@@ -143,7 +165,7 @@ static void count_neighbors(MPI_Comm comm, struct mpi_members *members)
 
         PMPI_Cart_shift(comm, dimension, 1, &sides[0], &sides[1]);
         for (int side = 0; side < 2; side++, members->neighbors++) {
-            if (sides[side] == MPI_PROC_NULL && members->neighbors < 64)
+            if (sides[side] == MPI_PROC_NULL && (unsigned)members->neighbors < 64)
                 members->missing_neighbors |= UINT64_C(1) << members->neighbors;
         }
     }
@@ -194,7 +216,7 @@ static int32_t learn_rank(const struct mpi_members *members, int rank, MPI_Group
     MPI_Group world;
     int found = MPI_UNDEFINED;
 
-    if (PMPI_Comm_group(MPI_COMM_WORLD, &world) == MPI_SUCCESS) {
+    if (get_world(&world) == MPI_SUCCESS) {
         PMPI_Group_translate_ranks(group, 1, &rank, world, &found);
         PMPI_Group_free(&world);
     }

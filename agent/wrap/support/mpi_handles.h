@@ -8,7 +8,12 @@
 
 #define WRAP_BUCKET_BITS 14
 
-enum mpi_kind { WRAP_KIND_TYPE = 1, WRAP_KIND_COMM, WRAP_KIND_WINDOW, WRAP_KIND_REQUEST };
+enum mpi_kind {
+    WRAP_KIND_TYPE = 1,
+    WRAP_KIND_COMM,
+    WRAP_KIND_WINDOW,
+    WRAP_KIND_REQUEST
+};
 
 /* The processes of a communicator or a window. */
 struct mpi_members {
@@ -58,23 +63,30 @@ __attribute__((cold)) struct mpi_entry *wrap_learn_window(MPI_Win window);
 
 /* Each returns a member's rank in MPI_COMM_WORLD plus WRAP_RANK_BIAS, and notes it. */
 __attribute__((cold)) int32_t wrap_learn_comm_rank(const struct mpi_members *members, int rank,
-                                                  MPI_Comm comm);
+                                                   MPI_Comm comm);
 __attribute__((cold)) int32_t wrap_learn_window_rank(const struct mpi_members *members, int rank,
-                                                    MPI_Win window);
+                                                     MPI_Win window);
+
+#ifdef MPI_SESSION_NULL
+/* For a program that never calls MPI_Init, a session in use stands in for MPI_COMM_WORLD. */
+extern _Atomic(MPI_Session) wrap_session;
+#endif
 
 void wrap_note_request(MPI_Request request, struct wrap_message message);
 
 /* Negative if unknown. */
 WRAP_INLINE int64_t mpi_type_bytes(MPI_Datatype type)
 {
-    const struct mpi_entry *entry = mpi_find(mpi_key(WRAP_KIND_TYPE, type)) ?: wrap_learn_type(type);
+    const struct mpi_entry *entry =
+        mpi_find(mpi_key(WRAP_KIND_TYPE, type)) ?: wrap_learn_type(type);
 
     return entry ? entry->type_bytes : -1;
 }
 
 WRAP_INLINE const struct mpi_members *mpi_comm_members(MPI_Comm comm)
 {
-    const struct mpi_entry *entry = mpi_find(mpi_key(WRAP_KIND_COMM, comm)) ?: wrap_learn_comm(comm);
+    const struct mpi_entry *entry =
+        mpi_find(mpi_key(WRAP_KIND_COMM, comm)) ?: wrap_learn_comm(comm);
 
     return entry ? &entry->members : 0;
 }

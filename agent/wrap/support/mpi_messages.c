@@ -9,9 +9,9 @@ FOREIGN char mpich_f08_in_place __asm__("MPIR_F08_MPI_IN_PLACE");
 
 bool wrap_fortran_is_in_place(const void *buffer)
 {
-    return buffer && (buffer == &mpi_fortran_in_place_ || buffer == &mpi_fortran_in_place ||
-                      buffer == &mpich_f08_in_place ||
-                      (&mpich_in_place && buffer == mpich_in_place));
+    return buffer &&
+           (buffer == &mpi_fortran_in_place_ || buffer == &mpi_fortran_in_place ||
+            buffer == &mpich_f08_in_place || (&mpich_in_place && buffer == mpich_in_place));
 }
 
 static int64_t number_at(struct mpi_array array, int index)
@@ -105,7 +105,26 @@ void wrap_start_all(int count, struct mpi_array requests)
     }
 }
 
-/* The first blocks of an array, but for those whose bit is set. Without types, each has that type. */
+#ifdef MPI_SESSION_NULL
+void wrap_note_session(MPI_Session session)
+{
+    if (session != MPI_SESSION_NULL)
+        order_store(&wrap_session, session);
+}
+
+void wrap_end_session(struct mpi_array session)
+{
+    if (!session.items)
+        return;
+    MPI_Session ending = session.is_fortran ? PMPI_Session_f2c(number_at(session, 0))
+                                            : *(const MPI_Session *)session.items;
+
+    order_replace(&wrap_session, &ending, (MPI_Session)0);
+}
+#endif
+
+/* The first blocks of an array, but for those whose bit is set. Without types, each has that type.
+ */
 static struct wrap_message blocks(int count, uint64_t skipped, struct mpi_array counts,
                                   const struct mpi_array *types, MPI_Datatype type)
 {
@@ -160,14 +179,14 @@ static bool gathers_own(const struct mpi_members *members, int root)
 }
 
 struct wrap_message wrap_gather(int64_t count, MPI_Datatype type, int64_t received,
-                               MPI_Datatype received_type, int root, MPI_Comm comm)
+                                MPI_Datatype received_type, int root, MPI_Comm comm)
 {
     return gathers_own(mpi_comm_members(comm), root) ? wrap_block(received, received_type)
                                                      : wrap_reduce(count, type, root, comm);
 }
 
 struct wrap_message wrap_gatherv(int64_t count, MPI_Datatype type, struct mpi_array received,
-                                MPI_Datatype received_type, int root, MPI_Comm comm)
+                                 MPI_Datatype received_type, int root, MPI_Comm comm)
 {
     return gathers_own(mpi_comm_members(comm), root)
                ? wrap_block(number_at(received, root), received_type)
@@ -175,7 +194,7 @@ struct wrap_message wrap_gatherv(int64_t count, MPI_Datatype type, struct mpi_ar
 }
 
 struct wrap_message wrap_allgather(int64_t count, MPI_Datatype type, int64_t received,
-                                  MPI_Datatype received_type, MPI_Comm comm)
+                                   MPI_Datatype received_type, MPI_Comm comm)
 {
     const struct mpi_members *members = mpi_comm_members(comm);
 
@@ -185,7 +204,7 @@ struct wrap_message wrap_allgather(int64_t count, MPI_Datatype type, int64_t rec
 }
 
 struct wrap_message wrap_allgatherv(int64_t count, MPI_Datatype type, struct mpi_array received,
-                                   MPI_Datatype received_type, MPI_Comm comm)
+                                    MPI_Datatype received_type, MPI_Comm comm)
 {
     const struct mpi_members *members = mpi_comm_members(comm);
 
@@ -204,14 +223,14 @@ struct wrap_message wrap_scatter(int64_t count, MPI_Datatype type, int root, MPI
 }
 
 struct wrap_message wrap_scatterv(struct mpi_array counts, MPI_Datatype type, int root,
-                                 MPI_Comm comm)
+                                  MPI_Comm comm)
 {
     return is_root(mpi_comm_members(comm), root) ? wrap_alltoallv(counts, type, comm)
                                                  : wrap_no_message();
 }
 
 struct wrap_message wrap_alltoall(int64_t count, MPI_Datatype type, int64_t received,
-                                 MPI_Datatype received_type, MPI_Comm comm)
+                                  MPI_Datatype received_type, MPI_Comm comm)
 {
     const struct mpi_members *members = mpi_comm_members(comm);
     int64_t each_bytes = wrap_allgather(count, type, received, received_type, comm).bytes;
@@ -262,13 +281,13 @@ static struct wrap_message to_neighbors(struct mpi_array counts, const struct mp
 }
 
 struct wrap_message wrap_neighbor_alltoallv(struct mpi_array counts, MPI_Datatype type,
-                                           MPI_Comm comm)
+                                            MPI_Comm comm)
 {
     return to_neighbors(counts, 0, type, comm);
 }
 
 struct wrap_message wrap_neighbor_alltoallw(struct mpi_array counts, struct mpi_array types,
-                                           MPI_Comm comm)
+                                            MPI_Comm comm)
 {
     return to_neighbors(counts, &types, MPI_DATATYPE_NULL, comm);
 }

@@ -30,31 +30,36 @@ void wrap_forget(struct mpi_array request);
 struct wrap_message wrap_started(struct mpi_array requests, int index);
 void wrap_start_all(int count, struct mpi_array requests);
 
+#ifdef MPI_SESSION_NULL
+void wrap_note_session(MPI_Session session);
+void wrap_end_session(struct mpi_array session);
+#endif
+
 /* A collective's bytes are those that this rank puts in, its own share included. */
 struct wrap_message wrap_broadcast(int64_t count, MPI_Datatype type, int root, MPI_Comm comm);
 struct wrap_message wrap_reduce(int64_t count, MPI_Datatype type, int root, MPI_Comm comm);
 struct wrap_message wrap_reduce_scatter(struct mpi_array counts, MPI_Datatype type, MPI_Comm comm);
 struct wrap_message wrap_reduce_scatter_block(int64_t count, MPI_Datatype type, MPI_Comm comm);
 struct wrap_message wrap_gather(int64_t count, MPI_Datatype type, int64_t received,
-                               MPI_Datatype received_type, int root, MPI_Comm comm);
-struct wrap_message wrap_gatherv(int64_t count, MPI_Datatype type, struct mpi_array received,
                                 MPI_Datatype received_type, int root, MPI_Comm comm);
+struct wrap_message wrap_gatherv(int64_t count, MPI_Datatype type, struct mpi_array received,
+                                 MPI_Datatype received_type, int root, MPI_Comm comm);
 struct wrap_message wrap_allgather(int64_t count, MPI_Datatype type, int64_t received,
-                                  MPI_Datatype received_type, MPI_Comm comm);
-struct wrap_message wrap_allgatherv(int64_t count, MPI_Datatype type, struct mpi_array received,
                                    MPI_Datatype received_type, MPI_Comm comm);
+struct wrap_message wrap_allgatherv(int64_t count, MPI_Datatype type, struct mpi_array received,
+                                    MPI_Datatype received_type, MPI_Comm comm);
 struct wrap_message wrap_scatter(int64_t count, MPI_Datatype type, int root, MPI_Comm comm);
 struct wrap_message wrap_scatterv(struct mpi_array counts, MPI_Datatype type, int root,
-                                 MPI_Comm comm);
+                                  MPI_Comm comm);
 struct wrap_message wrap_alltoall(int64_t count, MPI_Datatype type, int64_t received,
-                                 MPI_Datatype received_type, MPI_Comm comm);
+                                  MPI_Datatype received_type, MPI_Comm comm);
 struct wrap_message wrap_alltoallv(struct mpi_array counts, MPI_Datatype type, MPI_Comm comm);
 struct wrap_message wrap_alltoallw(struct mpi_array counts, struct mpi_array types, MPI_Comm comm);
 struct wrap_message wrap_neighbor_allgather(int64_t count, MPI_Datatype type, MPI_Comm comm);
 struct wrap_message wrap_neighbor_alltoall(int64_t count, MPI_Datatype type, MPI_Comm comm);
 struct wrap_message wrap_neighbor_alltoallv(struct mpi_array counts, MPI_Datatype type,
-                                           MPI_Comm comm);
+                                            MPI_Comm comm);
 struct wrap_message wrap_neighbor_alltoallw(struct mpi_array counts, struct mpi_array types,
-                                           MPI_Comm comm);
+                                            MPI_Comm comm);
 
 #pragma GCC visibility pop

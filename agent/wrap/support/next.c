@@ -7,7 +7,7 @@
 /* The preloaded library sets this: it loads the wrappers outside the loader's search order. */
 __attribute__((visibility("protected"))) void *(*phasor_wrapper_next)(const char *name);
 
-void *wrap_find(void *_Atomic *slot, const char *symbol)
+void *wrap_find(wrap_slot *slot, const char *symbol)
 {
     int saved_errno = errno;
     void *real = phasor_wrapper_next ? phasor_wrapper_next(symbol) : dlsym(RTLD_NEXT, symbol);

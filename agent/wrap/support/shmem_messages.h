@@ -10,12 +10,12 @@ static __thread volatile bool shmem_is_asked __attribute__((tls_model("initial-e
 
 #define WRAP_IS_OFF (phasor_disabled_ || shmem_is_asked)
 
-#define SHMEM_ASK(name, ...) \
-    ({ \
-        shmem_is_asked = true; \
-        int answer = ((__typeof__(name) *)WRAP_REAL(name))(__VA_ARGS__); \
-        shmem_is_asked = false; \
-        answer; \
+#define SHMEM_ASK(name, ...)                                                                       \
+    ({                                                                                             \
+        shmem_is_asked = true;                                                                     \
+        int answer = ((__typeof__(name) *)WRAP_REAL(name))(__VA_ARGS__);                           \
+        shmem_is_asked = false;                                                                    \
+        answer;                                                                                    \
     })
 
 WRAP_INLINE struct wrap_message shmem_moved(int64_t count, int64_t element_bytes, int pe)
@@ -40,7 +40,8 @@ static inline bool shmem_set_is_me(int member, int start, int log_stride)
     return SHMEM_ASK(shmem_my_pe, ) == start + (int64_t)((uint64_t)member << (log_stride & 31));
 }
 #else
-#define shmem_set_is_me(member, start, log_stride) (_my_pe() == (start) + ((member) << (log_stride)))
+#define shmem_set_is_me(member, start, log_stride)                                                 \
+    (_my_pe() == (start) + ((member) << (log_stride)))
 #endif
 
 #define shmem_team_is_me(team, member) (SHMEM_ASK(shmem_team_my_pe, team) == (member))

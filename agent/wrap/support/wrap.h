@@ -31,14 +31,16 @@ WRAP_INLINE int64_t wrap_product(int64_t left, int64_t right)
     return (left | right) < 0 || __builtin_mul_overflow(left, right, &product) ? -1 : product;
 }
 
-#define WRAP_BEGIN(name, object, peer, bytes)                                                          \
+#define WRAP_BEGIN(name, object, peer, bytes)                                                      \
     phasor_call_begin(name, __builtin_return_address(0), (uintptr_t)(object), peer, bytes)
 
 #define WRAP_ALIAS(other, symbol)                                                                  \
-    WRAP_PUBLIC __typeof__(__wrap_##symbol) __wrap_##other __attribute__((alias("__wrap_" #symbol)))
+    WRAP_PUBLIC __typeof__(__wrap_##symbol) __wrap_##other __attribute__((alias("__"               \
+                                                                                "wrap_" #symbol)))
 
 /* A slot holds the real function. A static link fills them all, and so needs no wrap_find(). */
-#define WRAP_SLOT(symbol) WRAP_HIDDEN void *_Atomic wrap_slot_##symbol
+typedef void *_Atomic wrap_slot;
+#define WRAP_SLOT(symbol) WRAP_HIDDEN wrap_slot wrap_slot_##symbol
 #define WRAP_REAL(symbol)                                                                          \
     (order_load(&wrap_slot_##symbol) ?: wrap_find(&wrap_slot_##symbol, #symbol))
 
@@ -48,9 +50,13 @@ WRAP_INLINE int64_t wrap_product(int64_t left, int64_t right)
     __asm__(".pushsection .note.phasor, \"a\", %note\n.balign 4\n.long 7, 2f - 1f, 1\n"            \
             ".asciz \"phasor\"\n.balign 4\n1: .asciz \"" #symbol "\"\n2: .balign 4\n.popsection")
 
-__attribute__((weak, cold)) WRAP_HIDDEN void *wrap_find(void *_Atomic *slot, const char *symbol);
+__attribute__((weak, cold)) WRAP_HIDDEN void *wrap_find(wrap_slot *slot, const char *symbol);
 
-enum wrap_owner { WRAP_UNKNOWN, WRAP_OURS, WRAP_TAKEN };
+enum wrap_owner {
+    WRAP_UNKNOWN,
+    WRAP_OURS,
+    WRAP_TAKEN
+};
 
 /* Whether the program's calls to the MPI_ twin of this PMPI_ symbol go to another profiler. */
 #define WRAP_IS_TAKEN(symbol)                                                                      \

@@ -106,7 +106,8 @@ static void collectives(void)
         CALL(MPI_Scatterv, NULL, NO_ARRAY, NO_ARRAY, NO_TYPE, in, own[0], MPI_INT, 2, back);
     }
     GIVES(12, MPI_Allgather, MPI_IN_PLACE, 99, NO_TYPE, in, 3, MPI_INT, back);
-    GIVES(4 * own[0], MPI_Allgatherv, MPI_IN_PLACE, 99, NO_TYPE, in, counts, offsets, MPI_INT, back);
+    GIVES(4 * own[0], MPI_Allgatherv, MPI_IN_PLACE, 99, NO_TYPE, in, counts, offsets, MPI_INT,
+          back);
     GIVES(36, MPI_Alltoall, MPI_IN_PLACE, 99, NO_TYPE, in, 3, MPI_INT, back);
     GIVES(24, MPI_Alltoallv, out, counts, offsets, MPI_INT, in, own, offsets, MPI_INT, back);
     GIVES(24, MPI_Alltoallv, MPI_IN_PLACE, NO_ARRAY, NO_ARRAY, NO_TYPE, in, twos, offsets, MPI_INT,
@@ -124,8 +125,8 @@ static void neighbors(void)
     CALL(MPI_Cart_create, WORLD, 1, (int[]){ RANKS }, (int[]){ 0 }, 0, &line);
     GIVES(12, MPI_Neighbor_allgather, out, 3, MPI_INT, in, 3, MPI_INT, line);
     GIVES(12 * sides, MPI_Neighbor_alltoall, out, 3, MPI_INT, in, 3, MPI_INT, line);
-    GIVES(8 * sides, MPI_Neighbor_alltoallv, out, twos, offsets, MPI_INT, in, twos, offsets, MPI_INT,
-          line);
+    GIVES(8 * sides, MPI_Neighbor_alltoallv, out, twos, offsets, MPI_INT, in, twos, offsets,
+          MPI_INT, line);
     CALL(MPI_Comm_free, &line);
 }
 

@@ -21,7 +21,8 @@ int main(void)
         MPI_Request request;
 
         CALL(MPI_Irecv, in, 100, MPI_DOUBLE, (rank + size - 1) % size, 0, ring, &request);
-        MOVES(next_in_world, 8 * count, MPI_Send, out, count, MPI_DOUBLE, (rank + 1) % size, 0, ring);
+        MOVES(next_in_world, 8 * count, MPI_Send, out, count, MPI_DOUBLE, (rank + 1) % size, 0,
+              ring);
         CALL(MPI_Wait, &request, MPI_STATUS_IGNORE);
     }
     CALL(MPI_Pcontrol, 1, "step", 2.5);

@@ -13,7 +13,7 @@ struct tiny_team tiny_teams[2] = { { 0 }, { 1 } };
 static struct {
     pthread_barrier_t barrier;
     char heaps[2][1 << 16];
-} *shared;
+} * shared;
 static int me;
 static size_t used_bytes;
 

@@ -28,7 +28,8 @@ void shmem_ctx_long_p(shmem_ctx_t ctx, long *dest, long value, int pe);
 int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team);
 int shmem_team_my_pe(shmem_team_t team);
 int shmem_team_translate_pe(shmem_team_t from, int pe, shmem_team_t to);
-int shmem_long_broadcast(shmem_team_t team, long *dest, const long *source, size_t nelems, int root);
+int shmem_long_broadcast(shmem_team_t team, long *dest, const long *source, size_t nelems,
+                         int root);
 
 __attribute__((visibility("default"))) void shmemx_long_put_nbi(long *dest, const long *source,
                                                                 size_t nelems, int pe);
