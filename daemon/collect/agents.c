@@ -1,5 +1,6 @@
 #include "collect/agents.h"
 
+#include "collect/pace.h"
 #include "collect/site_table.h"
 #include "model/each.h"
 #include "model/search.h"
@@ -14,11 +15,6 @@
 #define PATHS_PER_USER_MAX (1 << 20)
 /* Of nested teams, the outer ones beyond these give their workers no phases. */
 #define ANCESTORS_MAX 4
-/* A user whose wrapped calls make more totals than this grow has them read less often, so that the
- * store keeps up. A process with only a few is always read. */
-#define WRAPPED_TOTALS_PER_S 8192
-#define FEW_WRAPPED_TOTALS 32
-#define LONGEST_GAP_WINDOWS 60
 
 struct user {
     uint32_t agents; /* attached or detached */
@@ -36,8 +32,7 @@ struct attachment {
     /* Thread ids to and from the process's own, if those differ from ours. */
     GHashTable *inner_tids, *outer_tids;
     struct site_table *sites;
-    uint32_t wrapped_totals; /* how many had grown when they were last read */
-    uint32_t unread_windows; /* since then */
+    struct pace pace;
 };
 
 struct agents {
@@ -311,43 +306,19 @@ static struct site *site_of(const struct attachment *attachment, const struct ph
                            g_str_has_prefix(total->path->name, "omp_"), total->began_ns);
 }
 
-/* Processes take turns, so that each window has a like share. */
-static bool is_due(const struct agents *agents, const struct attachment *attachment)
-{
-    uint64_t gap =
-        MIN(attachment->user->wrapped_totals / WRAPPED_TOTALS_PER_S + 1, LONGEST_GAP_WINDOWS);
-
-    return attachment->wrapped_totals <= FEW_WRAPPED_TOTALS ||
-           attachment->unread_windows + 1 >= gap ||
-           (agents->windows + attachment->place) % gap == 0;
-}
-
-static void pace(struct attachment *attachment, struct agent_reading *reading, bool has_ended)
-{
-    if (reading->skips_wrapped) {
-        attachment->unread_windows++;
-        reading->losses[LOSS_LATE_READINGS]++;
-        return;
-    }
-    attachment->user->wrapped_totals -= attachment->wrapped_totals;
-    attachment->wrapped_totals = attachment->unread_windows = 0;
-    EACH (struct phase_total, total, reading->totals)
-        attachment->wrapped_totals +=
-            !has_ended && total->path && total->path->origin == PHASE_RUNTIME;
-    attachment->user->wrapped_totals += attachment->wrapped_totals;
-}
-
 static void read_totals(struct agents *agents, struct attachment *attachment, uint64_t ended_ns,
                         bool is_last)
 {
     struct agent_reading *reading = &agents->reading;
     struct window *window = agents->batch->window;
     int64_t process = attachment->process->row.id;
+    uint32_t wrapped_totals = 0;
 
-    reading->skips_wrapped = !ended_ns && !is_last && !is_due(agents, attachment);
+    reading->skips_wrapped = !ended_ns && !is_last &&
+                             !pace_is_due(&attachment->pace, attachment->user->wrapped_totals,
+                                          agents->windows + attachment->place);
     for (unsigned i = 0; i < attachment->count; i++)
         agent_reader_read(attachment->readers[i], ended_ns, reading);
-    pace(attachment, reading, ended_ns);
     if (attachment->sites)
         site_table_retry(attachment->sites);
     EACH (struct phase_total, total, reading->totals) {
@@ -356,8 +327,14 @@ static void read_totals(struct agents *agents, struct attachment *attachment, ui
         total->tid = translate(attachment->outer_tids, total->tid);
         phase_path_ref(total->path);
         attachment->process->subject.families |= phase_path_family(total->path);
+        wrapped_totals += total->path && total->path->origin == PHASE_RUNTIME;
         g_array_append_val(window->phases, ((struct phase_row){ process, *total, site }));
     }
+    if (reading->skips_wrapped)
+        reading->losses[LOSS_LATE_READINGS]++;
+    else
+        pace_note_reading(&attachment->pace, &attachment->user->wrapped_totals,
+                          ended_ns ? 0 : wrapped_totals);
     EACH (struct phase_cursor, cursor, reading->cursors) {
         if (!ended_ns)
             g_array_append_val(window->cursors, ((struct cursor_row){ process, *cursor }));

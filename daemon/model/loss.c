@@ -40,7 +40,7 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                           "callers" },
     [LOSS_DETAIL] = { "calls_without_detail",
                       "calls came after their job had reached the store's hourly limit of sites "
-                      "and sizes; they are in the totals, with site and size null" },
+                      "and sizes; they are in the totals, with size null, or size and site" },
     [LOSS_LATE_READINGS] = { "late_readings",
                              "times a process's wrapped calls were left for a later second, since "
                              "its user has very many totals; none is lost, but they count up to a "

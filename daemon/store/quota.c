@@ -11,8 +11,9 @@
 /* What one job has used this hour. */
 struct account {
     unsigned paths, threads;
-    unsigned details[2]; /* totals with a site or size: without a peer, and with one */
-    unsigned peers;
+    /* Totals that have a size, or a site and no size: without a peer, and with one. */
+    unsigned sizes[2], sites[2];
+    unsigned peers; /* that have neither */
 };
 
 struct member {
@@ -202,25 +203,28 @@ static uint64_t total_key(uint64_t series_key, const struct phase_total *total)
     return mix(mix(series_key, total->site), ((uint64_t)total->peer + 1) << 32 | total->size_class);
 }
 
-/* A total loses its site and size long before its peer, so that the traffic matrix stays exact.
- * Returns whether it lost anything. */
-static bool limit_detail(struct quota *quota, struct phase_row *row, uint64_t key, bool has_room,
+/* A total loses its size first, then its site, and only much later its peer, so that the traffic
+ * matrix stays exact. Returns whether it lost anything. */
+static bool limit_detail(struct quota *quota, struct phase_row *row, uint64_t key, bool has_name,
                          uint64_t losses[LOSS_KINDS])
 {
     struct phase_total *total = &row->total;
     struct account *account = account_of(quota, row->process);
-    bool has_lost = false;
+    bool has_peer = total->peer >= 0, has_lost = false;
 
-    if (total->site || total->size_class) {
-        if (has_room &&
-            admit(quota, total_key(key, total), &account->details[total->peer >= 0], quota->limit))
-            return false;
+    if (total->size_class && has_name &&
+        admit(quota, total_key(key, total), &account->sizes[has_peer], quota->limit))
+        return false;
+    has_lost = total->size_class;
+    total->size_class = 0;
+    if (total->site && !(has_name && admit(quota, total_key(key, total), &account->sites[has_peer],
+                                           quota->limit))) {
         site_unref(g_steal_pointer(&row->site));
-        total->site = total->size_class = 0;
-        add_claim(&losses[LOSS_DETAIL], MAX(total->calls, total->messages));
+        total->site = 0;
         has_lost = true;
     }
-    if (total->peer < 0 ||
+    add_claim(&losses[LOSS_DETAIL], has_lost ? MAX(total->calls, total->messages) : 0);
+    if (!has_peer || total->site ||
         admit(quota, total_key(key, total), &account->peers, QUOTA_PEERS * quota->limit))
         return has_lost;
     total->peer = -1;
@@ -263,10 +267,13 @@ static void limit_phases(struct quota *quota, struct window *window)
             add_claim(&losses[LOSS_OVER_QUOTA], MAX(total->calls, 1));
         bool is_merged = limit_detail(quota, row, key, has_name, losses) || verdict != KEPT;
 
-        if (is_merged && !row->site && join_earlier(sums, total_key(key, total), total))
+        if (is_merged &&
+            join_earlier(sums, mix(total_key(key, total), (uintptr_t)row->site), total)) {
             phase_path_unref(g_steal_pointer(&total->path));
-        else
+            site_unref(g_steal_pointer(&row->site));
+        } else {
             kept++;
+        }
         if (is_last)
             add_losses(window, moved.process, losses);
     }

@@ -15,8 +15,8 @@
 struct quota;
 
 /* A job may have `limit` paths over all its processes, and as many over all its threads. It may
- * have as many totals with a site or size and a peer, as many without a peer, and QUOTA_PEERS times
- * as many with just a peer. */
+ * have as many totals with a size, and with just a site, both with a peer and without; and
+ * QUOTA_PEERS times as many with just a peer. */
 struct quota *quota_new(unsigned limit);
 void quota_free(struct quota *quota);
 

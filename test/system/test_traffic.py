@@ -98,6 +98,14 @@ def test_a_site_stays_in_its_plugin_when_another_takes_its_place(talker, scratch
     assert table(ask("traffic", "by=phase", "site=b.so"), "phase") == [("MPI_Get",)]
 
 
+def test_totals_that_are_read_in_turns_stay_exact(talker, scratch):
+    _, ask = record(scratch / "run.db", "sh", "-c", f"for i in $(seq 9); do {talker} flood 5 & done; wait")
+
+    rows = ask("traffic", "by=pid,peer")
+    assert len(rows) == 9 * 125
+    assert set(table(rows, "calls", "bytes")) == {(5 * 16, 5 * (2**16 - 1))}
+
+
 @needs_root
 def test_an_older_process_counts_once_across_a_restart_and_only_for_its_user(talker, scratch):
     daemon = Daemon(scratch)

@@ -50,10 +50,10 @@ static void add_send(struct window *window, int rank, struct site *site, int pee
 static void assert_matrix(const struct store_rig *rig, int64_t bytes[RANKS][RANKS])
 {
     for (int i = 0; i < RANKS * RANKS; i++) {
-        g_autofree char *words = g_strdup_printf("traffic rank=%d peer=%d", i / RANKS, i % RANKS);
+        int rank = i / RANKS, peer = i % RANKS;
+        g_autofree char *words = g_strdup_printf("traffic rank=%d peer=%d", rank, peer);
 
-        assert_near(store_rig_ask(rig, STORE_RIG_UID, words, "bytes"), bytes[i / RANKS][i % RANKS],
-                    0);
+        assert_near(store_rig_ask(rig, STORE_RIG_UID, words, "bytes"), bytes[rank][peer], 0);
     }
 }
 
@@ -95,7 +95,7 @@ static void test_matrix_and_totals_outlast_the_quota_ageing_and_restarts(void **
     assert_true(store_rig_ask(rig, STORE_RIG_UID, "traffic", "calls_without_detail") > 0);
     assert_in_range(store_rig_integer(rig, "SELECT max(n) FROM (SELECT count(*) n FROM phase_total "
                                            "GROUP BY step_s, time_s)"),
-                    1, RANKS * 2 + RANKS * RANKS);
+                    1, RANKS * 4 + RANKS * RANKS);
     assert_int_equal(store_rig_integer(rig, "SELECT max(peer) FROM phase_total JOIN tier USING "
                                             "(step_s) WHERE step_s = 600 AND time_s < "
                                             "functions_from_s"),
