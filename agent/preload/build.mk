@@ -15,9 +15,11 @@ $(BUILD)/share/phasor/preload.o: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard agen
 $(BUILD)/share/phasor/stubs.S: agent/preload/stubs.S
 	install -D -m 644 $< $@
 
-# It comes last, since phasor-wrap runs it if it is there.
-$(BUILD)/share/phasor/build-preload: agent/preload/build-preload $(filter-out %-preload,$(PRELOAD_PARTS))
+$(BUILD)/share/phasor/build-preload: agent/preload/build-preload
 	install -D -m 755 $< $@
+
+# phasor-wrap runs build-preload.
+$(WRAP_ARCHIVES): | $(PRELOAD_PARTS)
 
 $(BUILD)/lib/libphasor-preload.so: $(PRELOAD_PARTS) $(WRAP_ARCHIVES)
 	CC='$(CC)' $< $(BUILD)

@@ -8,6 +8,7 @@ int main(int argc, char **argv)
     Kokkos::View<long *> values("values", 100), copy("copy", 100);
     Kokkos::Profiling::ProfilingSection section("section");
     long total = 0;
+    uint64_t fence;
 
     Kokkos::Profiling::pushRegion("solve");
     for (int step = 0; step < 3; step++) {
@@ -17,6 +18,9 @@ int main(int argc, char **argv)
     }
     Kokkos::parallel_scan("scan", 100, [=](int i, long &sum, bool) { sum += values(i); });
     Kokkos::deep_copy(copy, values);
+    /* Kokkos 3.4 has the callbacks for fences, and does not call them itself. */
+    Kokkos::Tools::beginFence("fence", 0, &fence);
+    Kokkos::Tools::endFence(fence);
     section.start();
     Kokkos::Profiling::popRegion();
     Kokkos::parallel_for("late", 1, [](int) {});

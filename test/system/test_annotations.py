@@ -17,7 +17,7 @@ def test_kokkos_regions_sections_and_kernels_are_phases(scratch):
         "solve": 1, "solve/fill": 3, "solve/sum": 3, "solve/scan": 1,
         "solve/section": 1, "section/late": 1, "last": 1,
     }  # fmt: skip
-    assert calls["solve/Kokkos::deep_copy"] == 1
+    assert calls["solve/Kokkos::deep_copy"] == 1 and calls["solve/Kokkos::fence"] >= 1
 
     (scratch / "tool.c").write_text('int puts(); void kokkosp_init_library() { puts("mine"); }')
     run("cc", "-shared", "-fPIC", "-w", "tool.c", "-o", "tool.so", cwd=scratch)

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 import workloads
-from harness import PHASOR
+from harness import PHASOR, eventually
 from preloading import PROGRAMS, PYTHON, calls_by_path, phases, profile, run
 from tree import BUILD
 
@@ -22,6 +22,8 @@ def built(tmp_path_factory):
         library="-shared -fPIC" here="-L. -Wl,-rpath,$PWD,--no-as-needed"
         cc $library {SOURCES}/stand_in.c -o libserial.so
         cc $library {SOURCES}/stand_in.c -DFOREIGN -Wl,-soname,libforeign.so.1 -o libforeign.so.1
+        cc $library {SOURCES}/stand_in.c -DFOREIGN -Wl,-soname,libsite.so.1,--default-symver -o libsite.so.1
+        cc {SOURCES}/caller.c $here -l:libsite.so.1 -o site
         cc {SOURCES}/caller.c $here -lserial -o serial
         cc {SOURCES}/caller.c $here -l:libforeign.so.1 -o foreign
         cc $library {SOURCES}/caller.c $here -lserial -o plugin.so
@@ -30,7 +32,7 @@ def built(tmp_path_factory):
         cc -static {SOURCES}/caller.c {SOURCES}/stand_in.c -o static
         mpicc.mpich -D_GNU_SOURCE {SOURCES}/prober.c $here -ldl -o prober_with_mpi
         mpicc.mpich $library -DTOOL='"tool"' {SOURCES}/barriers.c -o libtool.so
-        mpicc.mpich -c {SOURCES}/barriers.c
+        mpicc.mpich -O0 -c {SOURCES}/barriers.c
         mpicc.mpich -s barriers.o -o barriers
         mpicc.mpich barriers.o $here -ltool -o with_tool
         mpicc.mpich barriers.o $(pkg-config --libs phasor-mpich) -o with_flag
@@ -87,6 +89,25 @@ def test_launcher_shell_and_interpreter_get_no_agent():
         assert "libphasor-preload.so" in maps and "phasor-agent" not in maps
 
 
+def test_locks_are_wrapped_for_a_command_that_takes_them_itself(scratch):
+    (scratch / "locks.c").write_text(
+        "#include <pthread.h>\npthread_mutex_t m;\nint main() { return pthread_mutex_lock(&m); }"
+    )
+    run("cc", "-pthread", "locks.c", cwd=scratch)
+    assert calls_by_path(profile(scratch, "./a.out").db) == {"lock_wait": 1, "lock_hold": 1}
+    for wrappers, is_loaded in (("auto", False), ("auto,pthread", True)):
+        output = run(PHASOR, "exec", "--wrappers", wrappers, "env").stdout
+        assert ("libphasor-pthread.so" in output) == is_loaded
+
+
+def test_daemon_gets_the_calls_with_the_programs_sites(built, daemon):
+    process = daemon.spawn(*EXEC, built / "barriers")
+    assert process.wait() == 0
+    ask = {"pid": process.pid, "phase": "MPI_Barrier", "by": "site"}
+    (row,) = eventually(lambda: [row for row in daemon.rows("phases", **ask) if row["calls"] == 3])
+    assert "barriers" in row["site"]
+
+
 def test_probes_for_mpi_get_the_true_answer(built):
     assert run(*EXEC, built / "prober").stdout == "-1 0\n"
     assert run(*EXEC, built / "prober_with_mpi").stdout == "0 1\n"
@@ -112,19 +133,20 @@ def test_mpi_without_wrappers_runs_and_the_answer_says_why(built):
     ],
 )
 def test_calls_count_once_beside_other_wrappers(built, program, before, tool_calls):
-    done = profile(built, *before, f"./{program}", **({"options": ()} if "env" in before else {}))
+    done = profile(built, *before, f"./{program}", options=[] if PHASOR in before else ["--agent"])
     assert calls_by_path(done.db) == {"MPI_Init": 1, "MPI_Barrier": 3, "MPI_Finalize": 1}
     assert done.stdout.count("tool\n") == tool_calls
     assert not phases(done.db)["quality"].get("unwrapped_mpi")
 
 
 def test_sites_prefix_is_searched_and_wrappers_that_do_not_load_are_explained(built, scratch):
+    """The site's MPI has symbol versions, so only the site's own stubs can notice it."""
     (scratch / "lib/phasor").mkdir(parents=True)
     manifest = scratch / "lib/phasor/site.wrappers"
-    manifest.write_text("kind mpi\nlibrary gone.so\nfits libforeign.so.1 /moved\nsymbol MPI_Pcontrol\n")
+    manifest.write_text(f"kind mpi\nlibrary gone.so\nfits libsite.so.1 {built}/libsite.so.1\nsymbol MPI_Pcontrol\n")
     run(BUILD / "share/phasor/build-preload", scratch)
     site = {"PHASOR_WRAPPER_PATH": scratch, "PHASOR_EXPLAIN": 1}
-    done = profile(built, "sh", "-c", "./foreign && ./barriers", **site)
+    done = profile(built, "sh", "-c", "./site && ./barriers", **site)
     assert re.search(r"runs unwrapped: .*gone.so: cannot open", done.stderr)
     assert calls_by_path(done.db)["MPI_Barrier"] == 3
     assert re.search(r"yes +wrappers +site, .*openmpi", run(PHASOR, "doctor", check=False, PHASOR_RUN_DIR=scratch, **site).stdout)
