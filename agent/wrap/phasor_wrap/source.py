@@ -126,7 +126,7 @@ def fortran_wrappers(function: Function, rows: table.Table, defined: Set[str]) -
 def wrappers_file(kind: str, wrappers: List[Wrapper]) -> str:
     slots = "".join(f"#define WRAP_HAS_{symbols[0]}\nextern WRAP_SLOT({symbols[0]});\n"
                     for symbols, _ in wrappers)
-    aliases = "".join(f"WRAP_ALIAS({alias}, {symbols[0]});\n"
+    aliases = "".join(f"WRAP_ALIAS(__wrap_{alias}, __wrap_{symbols[0]});\n"
                       for symbols, _ in wrappers for alias in symbols[1:])
     return (f'#include "wrap.h"\n{slots}#include "{kind}_messages.h"\n' +
             "".join(wrapper.text for wrapper in wrappers) + aliases)

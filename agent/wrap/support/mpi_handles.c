@@ -7,6 +7,8 @@
 
 #define KEY_FREE 0
 #define KEY_CLAIMED 7
+/* A program may have more types than MPI has keyvals. The rest are asked about at each use. */
+#define MOST_KEPT_TYPES 16384
 
 /* A question about a bad handle would raise an error that the program's call might not, or raise it
  * twice. MPICH's handles are numbers that say in their top bits whether they are one, and of what.
@@ -18,6 +20,7 @@
 #endif
 
 struct mpi_entry *_Atomic wrap_buckets[1 << WRAP_BUCKET_BITS];
+static _Atomic int kept_types;
 
 static void restore_errno(const int *saved)
 {
@@ -82,6 +85,7 @@ static int drop_type(MPI_Datatype type, int keyval, void *value, void *unused)
 {
     struct mpi_entry *entry = value;
 
+    order_add_shared(&kept_types, -1);
     order_publish(&entry->key, KEY_FREE);
     return MPI_SUCCESS;
 }
@@ -121,7 +125,7 @@ static int drop_window(MPI_Win window, int keyval, void *value, void *unused)
         is_set ? (entry) : NULL;                                                                   \
     })
 
-struct mpi_entry *wrap_learn_type(MPI_Datatype type)
+int64_t wrap_learn_type(MPI_Datatype type)
 {
     KEEP_ERRNO;
     uint64_t key = mpi_key(WRAP_KIND_TYPE, type);
@@ -129,12 +133,14 @@ struct mpi_entry *wrap_learn_type(MPI_Datatype type)
 
     if (!IS_HANDLE(type, MPI_DATATYPE_NULL) || !may_ask() ||
         PMPI_Type_size_x(type, &bytes) != MPI_SUCCESS)
-        return NULL;
-    struct mpi_entry *entry = claim(key);
-    if (!entry)
-        return NULL;
-    entry->type_bytes = bytes;
-    return PUBLISH(Type, TYPE, type, key, entry, drop_type);
+        return -1;
+    struct mpi_entry *entry = order_load(&kept_types) < MOST_KEPT_TYPES ? claim(key) : NULL;
+    if (entry) {
+        order_add_shared(&kept_types, 1);
+        entry->type_bytes = bytes;
+        PUBLISH(Type, TYPE, type, key, entry, drop_type);
+    }
+    return bytes;
 }
 
 static struct mpi_entry *claim_members(uint64_t key, struct mpi_members members)

@@ -56,8 +56,8 @@ WRAP_INLINE struct mpi_entry *mpi_find(uint64_t key)
     return entry;
 }
 
-/* Each asks MPI and adds an entry, or returns NULL if the handle or the moment is wrong. */
-__attribute__((cold)) struct mpi_entry *wrap_learn_type(MPI_Datatype type);
+/* Each asks MPI and adds an entry, or returns -1 or NULL if the handle or the moment is wrong. */
+__attribute__((cold)) int64_t wrap_learn_type(MPI_Datatype type);
 __attribute__((cold)) struct mpi_entry *wrap_learn_comm(MPI_Comm comm);
 __attribute__((cold)) struct mpi_entry *wrap_learn_window(MPI_Win window);
 
@@ -77,10 +77,9 @@ void wrap_note_request(MPI_Request request, struct wrap_message message);
 /* Negative if unknown. */
 WRAP_INLINE int64_t mpi_type_bytes(MPI_Datatype type)
 {
-    const struct mpi_entry *entry =
-        mpi_find(mpi_key(WRAP_KIND_TYPE, type)) ?: wrap_learn_type(type);
+    const struct mpi_entry *entry = mpi_find(mpi_key(WRAP_KIND_TYPE, type));
 
-    return entry ? entry->type_bytes : -1;
+    return entry ? entry->type_bytes : wrap_learn_type(type);
 }
 
 WRAP_INLINE const struct mpi_members *mpi_comm_members(MPI_Comm comm)
