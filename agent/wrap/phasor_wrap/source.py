@@ -134,7 +134,7 @@ def wrappers_file(kind: str, wrappers: List[Wrapper]) -> str:
 
 def slots_file(wrappers: List[Wrapper], is_static: bool) -> str:
     """The linker fills the slots of a static link, and each first call those of a shared one."""
-    line = "void __real_{0}(void);\nWRAP_SLOT({0}) = __real_{0};\n" if is_static else \
+    line = "void __real_{0}(void);\nWRAP_SLOT({0}) = (void *)__real_{0};\n" if is_static else \
         "WRAP_SLOT({0});\n"
     note = f"WRAP_NOTE({wrappers[0].symbols[0]});\n" if is_static and wrappers else ""
     slots = "".join(line.format(symbols[0]) for symbols, _ in wrappers)

@@ -35,7 +35,7 @@ WRAP_INLINE int64_t wrap_product(int64_t left, int64_t right)
     phasor_call_begin(name, __builtin_return_address(0), (uintptr_t)(object), peer, bytes)
 
 #define WRAP_ALIAS(other, target)                                                                  \
-    WRAP_PUBLIC __typeof__(target) other __attribute__((alias(#target)))
+    WRAP_PUBLIC __typeof__(target)(other) __attribute__((alias(#target)))
 
 /* A slot holds the real function. A static link fills them all, and so needs no wrap_find(). */
 typedef void *_Atomic wrap_slot;
