@@ -28,7 +28,7 @@ $(BUILD)/programs/%: test/programs/%.c $(BUILD)/obj/libdaemon.a
 
 C_FILES := $(shell find agent daemon test -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES := $(shell grep -rlE --exclude='*.py' --exclude='*.pyc' \
-	'^\#!/(usr/)?bin/(env )?(ba)?sh' .ci etc schema test)
+	'^\#!/(usr/)?bin/(env )?(ba)?sh' .ci agent etc schema test)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 TIDY_FLAGS = $(DAEMON_FLAGS) -Itest/bench \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c))

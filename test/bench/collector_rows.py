@@ -48,15 +48,29 @@ def with_phasor(folder, seconds):
         return cpu_s / samples, peak_bytes, db.stat().st_size / samples
 
 
-def with_perf(folder, seconds, *options):
-    """Without inlined functions, for which perf takes several times as long again."""
+def report_cost(data, *options):
+    """With its children, since it has addr2line find inlined functions."""
+    process = subprocess.Popen(["perf", "report", "--stdio", *options, "-i", data], **QUIET)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    return usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss
+
+
+@contextlib.contextmanager
+def recorded(folder, seconds, *options):
+    """Yields perf's file, its samples, and what recording cost."""
     with output_in(folder) as data:
-        record = own_cost(*RECORD, *SAMPLE, *options, "-o", data, *lammps(folder, 10**8, seconds))
-        report = own_cost("perf", "report", "--stdio", "--no-inline", "-i", data)
+        cost = own_cost(*RECORD, *SAMPLE, *options, "-o", data, *lammps(folder, 10**8, seconds))
         counts = subprocess.check_output(["perf", "report", "--stats", "-i", data], text=True)
-        samples = int(re.search(r"SAMPLE events:\s*(\d+)", counts)[1])
-        cpu_s, peak_bytes = record[0] + report[0], max(record[1], report[1])
-        return cpu_s / samples, peak_bytes, data.stat().st_size / samples
+        yield data, int(re.search(r"SAMPLE events:\s*(\d+)", counts)[1]), cost
+
+
+def with_perf(folder, seconds):
+    """CPU time per sample, the same without inlined functions, and the lesser peak of the two."""
+    with recorded(folder, seconds) as (data, samples, (record_s, record_bytes)):
+        (full_s, full_bytes), (plain_s, plain_bytes) = report_cost(data), report_cost(data, "--no-inline")
+        peak_bytes = max(record_bytes, min(full_bytes, plain_bytes))
+        return (record_s + full_s) / samples, (record_s + plain_s) / samples, peak_bytes
 
 
 def row(what, unit, scale, ours, theirs, least):
@@ -74,14 +88,17 @@ def row(what, unit, scale, ours, theirs, least):
 
 def cost_rows(folder):
     ours, theirs = zip(*((with_phasor(folder, 15), with_perf(folder, 15)) for _ in range(ROUNDS)))
-    (our_cpu, our_peak, _), (their_cpu, their_peak, _) = zip(*ours), zip(*theirs)
+    (our_cpu, our_peak, _), (their_cpu, their_plain_cpu, their_peak) = zip(*ours), zip(*theirs)
     yield row("collector CPU per sample, 15 s of LAMMPS", "us", 1e6, our_cpu, their_cpu, 8)
+    yield row("the same, against perf report --no-inline", "us", 1e6, our_cpu, their_plain_cpu, 8)
     yield row("collector's peak memory", "MB", 1e-6, our_peak, their_peak, 3)
 
 
 def size_rows(folder):
     """One round, since sizes do not depend on the machine's noise."""
-    ours, theirs = with_phasor(folder, 60)[2], with_perf(folder, 60, "-z")[2]
+    ours = with_phasor(folder, 60)[2]
+    with recorded(folder, 60, "-z") as (data, samples, _):
+        theirs = data.stat().st_size / samples
     yield row("bytes on disk per sample, 60 s of LAMMPS", "B", 1, [ours], [theirs], 20)
 
 

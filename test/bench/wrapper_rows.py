@@ -1,4 +1,4 @@
-"""What the MPI and OpenSHMEM wrappers add to one call, and to hpcc, with phasord collecting."""
+"""What the wrappers add to one call, and to hpcc, with phasord collecting."""
 
 import re
 import statistics
@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from agent_rows import HERE, costs_ns, row
-from harness import Daemon
+from harness import PHASOR, Daemon
 from tree import BUILD, ROOT
 from workloads import MPIRUN, hpcc
 
@@ -38,9 +38,24 @@ def call_rows(folder, environment, name):
         yield row(what, added_ns, counter_ns, ratio, f"≤ {MOST_COUNTER_READS}×", ratio <= MOST_COUNTER_READS)
 
 
+def thread_rows(folder, environment):
+    program = folder / "thread_cost"
+    subprocess.run(
+        ["gcc", "-O2", "-fopenmp", "-D_GNU_SOURCE", f"-I{ROOT}/agent", HERE / "thread_cost.c", "-o", program],
+        check=True,
+    )
+    wrapped = [PHASOR, "exec", "--wrappers", "openmp,pthread", "--", program]
+    runs = [(costs_ns(program), costs_ns(*wrapped, env=environment)) for _ in range(CALL_ROUNDS)]
+    counter_ns = statistics.median(bare["counter"] for bare, _ in runs)
+    for construct in list(runs[0][0])[1:]:
+        added_ns = statistics.median(under[construct] - bare[construct] for bare, under in runs)
+        what = f"added to {construct}, against two counter reads"
+        yield row(what, added_ns, counter_ns, added_ns / counter_ns, None, None)
+
+
 def hpcc_row(folder, daemon, environment):
     bare = hpcc(folder)
-    wrapped = [*MPIRUN, "-x", f"LD_PRELOAD={BUILD}/lib/libphasor-openmpi.so", *bare[len(MPIRUN) :]]
+    wrapped = [*MPIRUN, PHASOR, "exec", "--", *bare[len(MPIRUN) :]]
 
     def timed(command):
         start = time.perf_counter()
@@ -67,4 +82,5 @@ def rows(folder):
         environment = {**daemon.environment, "UCX_TLS": "sm,self", "OMPI_MCA_osc": "^ucx"}
         for name in RUNTIMES:
             yield from call_rows(folder, environment, name)
+        yield from thread_rows(folder, environment)
         yield hpcc_row(folder, daemon, environment)
