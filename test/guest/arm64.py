@@ -79,7 +79,7 @@ def cross_build(sysroot):
         f"-L{CROSS_BUILD}/lib", "-lphasor", "-o", loop,
     )  # fmt: skip
     shapes.build(loop.parent, compiler)
-    return sorted(loop.parent.iterdir())
+    return sorted(set(loop.parent.iterdir()) - {loop.parent / "phasor-wrap"})
 
 
 def copy_libraries(program, sysroot, target):

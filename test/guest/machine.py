@@ -55,7 +55,8 @@ class Machine:
         places = [f"BUILD={BUILD}", "PREFIX=/usr/local", f"DESTDIR={staged}"]
         output("make", "-C", ROOT, "install", *places)
         output("tar", "-C", staged / "usr/local", "-cf", archive, ".")
-        source = image(["curl", *library_packages(staged.glob("usr/local/bin/*"))])
+        programs = [staged / "usr/local/bin" / name for name in ("phasor", "phasord")]
+        source = image(["curl", *library_packages(programs)])
         output("cp", "--sparse=always", source / "disk", disk)
         output("debugfs", "-w", "-R", f"write {archive} phasor.tar", disk)
 
