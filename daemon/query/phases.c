@@ -149,8 +149,7 @@ static void fill(struct reading *reading)
                               "inferred from stacks, for programs without the agent");
     coverage_note_source(reading, "agents", "phases were not collected");
     losses_report(reading, losses_of_selected, NULL);
-    if (facts.has_details || !rows.all->len || reading->request->filters[DIMENSION_JOB])
-        totals_note_unwrapped(reading, facts.has_details && !has_details);
+    totals_note_unwrapped(reading, facts.has_details && !has_details);
 }
 
 const struct view view_phases = {

@@ -176,6 +176,7 @@ static void test_processes_in_mpi_without_wrapped_calls_are_noted_to_their_user(
     g_autofree char *strangers = query_store_quality(db, STORE_RIG_UID + 1, "traffic");
 
     assert_quality(db, "traffic", "2 processes were sampled in MPI without a wrapped call");
+    assert_quality(db, "phases", "2 processes were sampled in MPI");
     assert_quality(db, "phases by=site rank=1", "1 process was sampled in MPI");
     assert_quality(db, "phases by=site rank=3", "no wrapper counted such a call");
     assert_null(strstr(strangers, "sampled in MPI"));
