@@ -78,8 +78,11 @@ static void call_from_plugin(const char *path, const char *name)
 {
     void *plugin = dlopen(path, RTLD_NOW);
 
+    /* Calls and mappings are timed by different clocks. */
+    usleep(10000);
     if (phasor_call_begin(name, (char *)dlsym(plugin, "entry") + 1, 0, 0, 1))
         phasor_call_end();
+    usleep(10000);
     dlclose(plugin);
 }
 

@@ -104,8 +104,7 @@ def test_daemon_gets_the_calls_with_the_programs_sites(built, daemon):
     process = daemon.spawn(*EXEC, built / "barriers")
     assert process.wait() == 0
     ask = {"pid": process.pid, "phase": "MPI_Barrier", "by": "site"}
-    (row,) = eventually(lambda: [row for row in daemon.rows("phases", **ask) if row["calls"] == 3])
-    assert "barriers" in row["site"]
+    eventually(lambda: [(row["calls"], "barriers" in row["site"]) for row in daemon.rows("phases", **ask)] == [(3, True)])
 
 
 def test_probes_for_mpi_get_the_true_answer(built):
