@@ -2,6 +2,7 @@
  * locks, from before any constructor, unless it is linked statically. */
 #include <assert.h>
 #include <errno.h>
+#include <layout.h>
 #include <phasor_runtime.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -9,6 +10,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -60,6 +62,17 @@ static pthread_t start(void *(*function)(void *), void *argument)
     return thread;
 }
 
+/* No query shows objects, so this reads the agent's memory. */
+static void expect_object(const char *phase, const void *object)
+{
+    const struct layout_area *area = phasor_context_get().area;
+    const struct layout_node *node = &area->nodes[area->node_count - 1];
+
+    while (node > area->nodes && strcmp(area->names + node->name_offset, phase) != 0)
+        node--;
+    assert(node->object == (uintptr_t)object);
+}
+
 static void *count_up(void *data)
 {
     static long count;
@@ -71,6 +84,7 @@ static void *count_up(void *data)
         UNLOCK(&first);
     }
     pthread_barrier_wait(data);
+    expect_object("barrier_wait", data);
     assert(count == 15000);
     return NULL;
 }
@@ -101,6 +115,9 @@ static void forms(void)
     EXPECT(pthread_cond_timedwait(&condition, &first, &past), ETIMEDOUT);
     EXPECT(pthread_cond_clockwait(&condition, &first, CLOCK_MONOTONIC, &past), ETIMEDOUT);
     UNLOCK(&first);
+    expect_object("lock_wait", &first);
+    expect_object("lock_hold", &first);
+    expect_object("cond_wait", &condition);
     pthread_spin_init(&spin, 0);
     EXPECT(pthread_spin_lock(&spin), 0);
     EXPECT(pthread_spin_trylock(&spin), EBUSY);
@@ -114,6 +131,7 @@ static void forms(void)
     EXPECT(pthread_rwlock_wrlock(&rwlock), 0);
     EXPECT(pthread_rwlock_clockrdlock(&rwlock, CLOCK_MONOTONIC, &past), EDEADLK);
     EXPECT(pthread_rwlock_unlock(&rwlock), 0);
+    expect_object("lock_hold", &rwlock);
     assert(errno == EDOM);
 }
 
