@@ -17,5 +17,23 @@
     result ENTRY_NAME(name) parameters
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Through a function of this name, the static library tells a preloaded one that the program counts
+ * its calls itself. */
+#ifdef INTERPOSE_STATIC
+#define ENTRY_STAND_BACK(name, action)                                                             \
+    __attribute__((weak, visibility("default"))) void name(void);                                  \
+    __attribute__((constructor(101))) static void tell_preloaded(void)                             \
+    {                                                                                              \
+        if (name)                                                                                  \
+            (name)();                                                                              \
+    }
+#else
+#define ENTRY_STAND_BACK(name, action)                                                             \
+    ENTRY(void, name, (void))                                                                      \
+    {                                                                                              \
+        action;                                                                                    \
+    }
+#endif
+
 #define ENTRY_SITE __builtin_return_address(0)
 #define ENTRY_LIST(...) __VA_ARGS__

@@ -4,6 +4,8 @@
 
 #define SITE runtimes_site(ENTRY_SITE)
 
+ENTRY_STAND_BACK(phasor_openmp_stand_back, order_store(&runtimes_have_static_wrappers, true))
+
 /* The barrier that ends a region is inside libgomp, and begins when this returns. */
 RUNS_PROGRAM static void phasor_gomp_run_region(void *data)
 {

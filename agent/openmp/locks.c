@@ -43,14 +43,14 @@ static const char unnamed_critical;
     {                                                                                              \
         int result = REAL(runtimes_of_caller(ENTRY_SITE), name)(lock);                             \
                                                                                                    \
-        if (result && !phasor_disabled_)                                                           \
+        if (result && !runtimes_are_off())                                                         \
             holds_begin(lock, ENTRY_SITE);                                                         \
         return result;                                                                             \
     }
 
 #define LOCK(kind)                                                                                 \
-    SETTING(omp_set_##kind, (void *lock), (lock), lock, phasor_disabled_)                          \
-    UNSETTING(omp_unset_##kind, (void *lock), (lock), lock, phasor_disabled_)                      \
+    SETTING(omp_set_##kind, (void *lock), (lock), lock, runtimes_are_off())                        \
+    UNSETTING(omp_unset_##kind, (void *lock), (lock), lock, runtimes_are_off())                    \
     TESTING(omp_test_##kind)                                                                       \
     VERSIONS(omp_set_##kind) VERSIONS(omp_unset_##kind) VERSIONS(omp_test_##kind)
 

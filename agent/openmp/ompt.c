@@ -6,6 +6,7 @@
 #include "../interpose/holds.h"
 #include "../interpose/module.h"
 #include "regions.h"
+#include "runtimes.h"
 
 /* An explicit task's word holds its site and these, so that tasks need no memory. */
 #define TASK_EXPLICIT (UINT64_C(1) << 63)
@@ -172,7 +173,7 @@ ompt_start_tool_result_t *ompt_start_tool(unsigned version, const char *runtime)
         dlerror();
     ompt_start_tool_result_t *other = next ? next(version, runtime) : NULL;
 
-    if (other || (libraries && *libraries) || __tsan_init || phasor_disabled_)
+    if (other || (libraries && *libraries) || __tsan_init || runtimes_are_off())
         return other;
     return &tool;
 }

@@ -16,6 +16,7 @@
 static const char probe[] = "GOMP_barrier", llvm_probe[] = "__kmpc_fork_call";
 
 const struct runtime *_Atomic runtimes_first;
+_Atomic bool runtimes_have_static_wrappers;
 static const struct runtime *_Atomic known; /* a list, the latest first */
 static const struct runtime *_Atomic global;
 static _Atomic bool has_started;

@@ -83,6 +83,7 @@ extern void __kmpc_fork_call(void) __attribute__((weak));
 #define RUNTIME_IS_LLVM(runtime) ((void)(runtime), __kmpc_fork_call != NULL)
 #define runtimes_of_caller(code) ((const struct runtime *)NULL)
 #define runtimes_of_body(code) ((const struct runtime *)NULL)
+#define runtimes_are_off() phasor_disabled_
 
 #else
 
@@ -99,10 +100,12 @@ struct runtime {
 #pragma GCC visibility push(hidden)
 /* The one that the program started with, which every caller gets. Or NULL. */
 extern const struct runtime *_Atomic runtimes_first;
+extern _Atomic bool runtimes_have_static_wrappers;
 const struct runtime *runtimes_find(const void *code, bool may_be_stale);
 #pragma GCC visibility pop
 
 #define REAL(runtime, name) (runtime)->name
+#define runtimes_are_off() (phasor_disabled_ || order_load(&runtimes_have_static_wrappers))
 #define RUNTIME_IS_LLVM(runtime) (runtime)->is_llvm
 #define runtimes_of_caller(code) (order_observe(&runtimes_first) ?: runtimes_find(code, true))
 /* A region is long enough to check that no other file has taken its body's address. */
@@ -112,9 +115,9 @@ const struct runtime *runtimes_find(const void *code, bool may_be_stale);
 
 /* LLVM's runtime reports the GOMP_ calls through OMPT, with their sites if it is jumped to. */
 #ifdef OPENMP_HAS_OMPT
-#define runtimes_stand_back(runtime) (phasor_disabled_ || RUNTIME_IS_LLVM(runtime))
+#define runtimes_stand_back(runtime) (runtimes_are_off() || RUNTIME_IS_LLVM(runtime))
 #else
-#define runtimes_stand_back(runtime) phasor_disabled_
+#define runtimes_stand_back(runtime) runtimes_are_off()
 #endif
 
 /* Marks a function that calls the program's code. Collectors know such frames by their names. */

@@ -1,2 +1,2 @@
 $(eval $(call interposer,pthread,pthread/locks pthread/callers interpose/holds, \
-	pthread/real interpose/module))
+	pthread/real pthread/wanted interpose/module))

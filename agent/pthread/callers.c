@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "real.h"
+#include "wanted.h"
 
 #define MOST_RANGES 512
 
@@ -126,12 +127,18 @@ static enum caller find_caller(uintptr_t page)
 enum caller callers_look_up(uintptr_t page)
 {
     int saved_errno = errno;
-    enum caller caller = find_caller(page);
+    enum caller caller = wanted_here() ? find_caller(page) : CALLER_HOST;
 
     order_store(&callers_pages[page / CALLERS_PAGE_BYTES % CALLERS_PAGES], page + caller);
     errno = saved_errno;
     return caller;
 }
+
+ENTRY_STAND_BACK(phasor_pthread_stand_back, {
+    wanted_no_more();
+    for (size_t i = 0; i < CALLERS_PAGES; i++)
+        order_store(&callers_pages[i], 0);
+})
 
 struct start {
     void *(*function)(void *);

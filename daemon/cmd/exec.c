@@ -15,7 +15,7 @@ int command_exec(int argc, char **argv, GError **error)
     if (!settings_parse(&settings, SETTINGS_EXEC, argc, argv, error))
         return EXIT_USAGE;
     g_set_prgname("phasor");
-    if (!preload_prepare(settings.wrappers, settings.command[0], error))
+    if (!preload_prepare(settings.wrappers, settings.command, error))
         return EXIT_OWN_FAILURE;
     execvp(settings.command[0], settings.command);
     return child_fail_to_run(settings.command[0], error);

@@ -9,6 +9,8 @@
 #include "preload/variables.h"
 
 #define PATH_VARIABLE "PHASOR_WRAPPER_PATH"
+/* A launcher's program is among the first words, and its own arguments may be very many. */
+#define MOST_EXAMINED_WORDS 128
 
 static const struct part {
     const char *name, *library;
@@ -131,25 +133,55 @@ static bool add_part(const struct part *part, const GPtrArray *folders, bool is_
     return true;
 }
 
-bool preload_prepare(unsigned chosen, const char *command, GError **error)
+/* The names of the programs among a launcher's arguments that lock for themselves, or NULL. */
+static char *find_lockers(char *const *arguments)
+{
+    GString *names = g_string_new(NULL);
+
+    for (size_t i = 0; i < MOST_EXAMINED_WORDS && arguments[i]; i++) {
+        /* Launchers also look in the current folder. */
+        g_autofree char *here = g_build_filename(".", arguments[i], NULL);
+        g_autofree char *name = g_path_get_basename(arguments[i]);
+
+        if (executable_examine(arguments[i]).only_locks_for_itself ||
+            executable_examine(here).only_locks_for_itself)
+            g_string_append_printf(names, "%s%s", names->len ? LOCKERS_SEPARATOR : "", name);
+    }
+    return g_string_free(names, names->len == 0);
+}
+
+/* Returns whether the pthread wrappers have anything to time. */
+static bool choose_lockers(bool takes_all, char *const *command)
+{
+    g_autofree char *names = takes_all ? NULL : find_lockers(command + 1);
+
+    if (takes_all)
+        g_unsetenv(LOCKERS_VARIABLE);
+    else if (names)
+        g_setenv(LOCKERS_VARIABLE, names, true);
+    return takes_all || names;
+}
+
+bool preload_prepare(unsigned chosen, char *const *command, GError **error)
 {
     g_autoptr(GPtrArray) folders = find_folders(error);
-    struct executable executable = executable_examine(command);
+    struct executable executable = executable_examine(command[0]);
 
     if (!folders)
         return false;
     for (size_t i = G_N_ELEMENTS(parts); i-- > 0;) {
         bool is_named = chosen & 1u << i;
-        bool fits = chosen & PRELOAD_FITTING &&
-                    (!parts[i].only_for_locking_command || executable.only_locks_for_itself);
+        bool is_wanted = is_named || chosen & PRELOAD_FITTING;
 
-        if ((is_named || fits) && !add_part(&parts[i], folders, is_named, error))
+        if (is_wanted && parts[i].only_for_locking_command)
+            is_wanted = choose_lockers(is_named || executable.only_locks_for_itself, command);
+        if (is_wanted && !add_part(&parts[i], folders, is_named, error))
             return false;
     }
     /* AddressSanitizer aborts if any library is loaded before its own. */
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
     if (executable.obstacle)
-        warn("%s runs unwrapped, since it %s", command, executable.obstacle);
+        warn("%s runs unwrapped, since it %s", command[0], executable.obstacle);
     return true;
 }
 

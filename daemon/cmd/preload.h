@@ -11,7 +11,7 @@
 bool preload_parse(const char *list, unsigned *chosen, GError **error);
 
 /* Changes our own environment, and warns on standard error of what will not be wrapped. */
-bool preload_prepare(unsigned chosen, const char *command, GError **error);
+bool preload_prepare(unsigned chosen, char *const *command, GError **error);
 
 /* The names of the wrappers that are installed. */
 GPtrArray *preload_list(GError **error);

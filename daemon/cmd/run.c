@@ -90,7 +90,7 @@ int command_run(int argc, char **argv, GError **error)
         return EXIT_USAGE;
     g_set_prgname("phasor");
     descriptor_reserve_standard();
-    if (settings.wrappers && !preload_prepare(settings.wrappers, settings.command[0], error))
+    if (settings.wrappers && !preload_prepare(settings.wrappers, settings.command, error))
         return EXIT_OWN_FAILURE;
     agent_fd = listen_for_agents(error);
     if (agent_fd < 0 || !child_prepare(&child, settings.command, error))

@@ -94,7 +94,8 @@ def test_locks_are_wrapped_for_a_command_that_takes_them_itself(scratch):
         "#include <pthread.h>\npthread_mutex_t m;\nint main() { return pthread_mutex_lock(&m); }"
     )
     run("cc", "-pthread", "locks.c", cwd=scratch)
-    assert calls_by_path(profile(scratch, "./a.out").db) == {"lock_wait": 1, "lock_hold": 1}
+    for launcher, ranks in (([], 1), (workloads.MPIRUN, 2)):
+        assert calls_by_path(profile(scratch, *launcher, "./a.out").db) == {"lock_wait": ranks, "lock_hold": ranks}
     for wrappers, is_loaded in (("auto", False), ("auto,pthread", True)):
         output = run(PHASOR, "exec", "--wrappers", wrappers, "env").stdout
         assert ("libphasor-pthread.so" in output) == is_loaded

@@ -240,6 +240,18 @@ def test_results_are_the_same_wrapped_as_bare(builder, scratch, compiler, routes
         assert 0 <= run.calls()["lock_hold"] - locks <= (4 if route == "static" else 0)
 
 
+@pytest.mark.parametrize("flags", [[], ["-no-pie"]], ids=["pie", "no-pie"])
+def test_static_flags_count_once_when_preloaded_too(scratch, flags):
+    (scratch / "both.c").write_text(
+        "#include <pthread.h>\npthread_mutex_t m;\nint main() {\n#pragma omp parallel num_threads(2)\n"
+        "#pragma omp critical\n{ pthread_mutex_lock(&m); pthread_mutex_unlock(&m); } }"
+    )
+    flags = flags + output("pkg-config", "--libs", "phasor-openmp-static", "phasor-pthread-static").split()
+    output("gcc", "-fopenmp", scratch / "both.c", *flags, "-o", scratch / "both")
+    run = Run(scratch, *preloading("openmp", "pthread"), scratch / "both")
+    assert run.calls() == {"omp_parallel": 2, "omp_barrier": 2, "lock_wait": 4, "lock_hold": 4}
+
+
 def test_programs_without_threads_are_unharmed(scratch):
     script = "ls / | sort | head -1; /usr/bin/python3 -Sc 'print(1)'; exit 0"
     assert output(*preloading("openmp", "pthread"), "sh", "-c", script) == output("sh", "-c", script)
