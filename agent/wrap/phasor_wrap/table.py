@@ -59,6 +59,8 @@ def fill(code: str, function: Function, argument: Callable[[int], str]) -> str:
         if word == "element":
             return element_bytes(function, first)
         if word == "pe":
+            if types[-1] != "int":
+                raise LookupError(word)
             return f"shmem_world_pe(a0, {value('last')})" if first else value("last")
         if word == "root":
             return f"shmem_team_is_me(a0, {value('3')})" if first else \

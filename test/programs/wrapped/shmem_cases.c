@@ -34,6 +34,7 @@ static void other_kinds(int me, long *longs)
 {
     MOVES(!me, 24, shmemx_long_put_nbi, longs, longs + 8, 3, !me);
     MOVES(!me, 8, shmem_ctx_long_p, tiny_reversed_context, longs, 1, me);
+    CALL(shmem_signal_fetch, longs);
     GIVES(me == 1 ? 16 : 0, shmem_long_broadcast, tiny_reversed_team, longs, longs + 8, 2, 0);
 }
 #else

@@ -17,6 +17,11 @@ void shmem_ctx_long_p(shmem_ctx_t ctx, long *dest, long value, int pe)
     shmem_putmem(dest, &value, sizeof value, shmem_team_translate_pe(ctx, pe, SHMEM_TEAM_WORLD));
 }
 
+long shmem_signal_fetch(const long *signal)
+{
+    return *signal;
+}
+
 int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team)
 {
     *team = ctx;

@@ -25,6 +25,7 @@ void shmem_putmem(void *restrict dest, const void *restrict source, size_t nelem
 void shmem_int_put(int *, const int *, size_t, int);
 void shmem_long_get(long dest[], const long source[], size_t nelems, int pe);
 void shmem_ctx_long_p(shmem_ctx_t ctx, long *dest, long value, int pe);
+long shmem_signal_fetch(const long *signal);
 int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team);
 int shmem_team_my_pe(shmem_team_t team);
 int shmem_team_translate_pe(shmem_team_t from, int pe, shmem_team_t to);
