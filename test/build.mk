@@ -30,7 +30,9 @@ C_FILES := $(shell find agent daemon test -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES := $(shell grep -rlE --exclude='*.py' --exclude='*.pyc' \
 	'^\#!/(usr/)?bin/(env )?(ba)?sh' .ci agent etc schema test)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
-TIDY_FLAGS = $(DAEMON_FLAGS) -Itest/bench \
+# The analyzer's time goes to the few functions whose paths it never exhausts. This is the budget of
+# its shallow mode, and a third of the usual one.
+TIDY_FLAGS = $(DAEMON_FLAGS) -Itest/bench -Xclang -analyzer-config -Xclang max-nodes=75000 \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c))
 
 $(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(GENERATED)
