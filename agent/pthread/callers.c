@@ -20,9 +20,10 @@ __thread bool callers_thread_is_service;
 
 /* The starts of file names. */
 static const char *const hosts[] = {
-    "libgomp",     "libomp.",     "libomp-",      "libomp5",     "libiomp5", "libnvomp",
-    "libjemalloc", "libtcmalloc", "libtbbmalloc", "libmimalloc", "libgcc_s", "libgfortran",
-    "libasan",     "libtsan",     "libphasor",    NULL,
+    "libgomp",  "libomp.",     "libomp-",     "libomp5",      "libiomp5",
+    "libnvomp", "libjemalloc", "libtcmalloc", "libtbbmalloc", "libmimalloc",
+    "libgcc_s", "libgfortran", "libasan",     "libtsan",      "libphasor",
+    "libnl-",   "libhwloc",    "hwloc_",      NULL,
 };
 static const char *const services[] = {
     "libmpi.",   "libmpi-",   "libmpi_",   "libmpich",     "libmpifort",  "liboshmem",
