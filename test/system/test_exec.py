@@ -205,7 +205,8 @@ def hpcc(folder):
 @pytest.mark.parametrize("workload", [lammps, gromacs, mpi4py, hpcc])
 def test_real_programs_give_the_same_results_wrapped(scratch, workload):
     command, results, call = workload(scratch)
-    bare = results(run(*command, cwd=scratch).stdout)
-    done = profile(scratch, *command)
+    # Ranks that spin take twenty times as long if they have to share a core.
+    bare = results(run(*command, cwd=scratch, OMPI_MCA_mpi_yield_when_idle=1).stdout)
+    done = profile(scratch, *command, OMPI_MCA_mpi_yield_when_idle=1)
     assert bare and results(done.stdout) == bare
     assert calls_by_path(done.db)[call] > 0
