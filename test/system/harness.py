@@ -1,14 +1,12 @@
 """Starts phasord and `phasor run` as their users would, and asks them questions."""
 
 import contextlib
-import functools
 import json
 import os
 import re
 import signal
 import subprocess
 import time
-import warnings
 from urllib.parse import urlencode
 
 import pytest
@@ -47,25 +45,10 @@ def eventually(ask, timeout_s=30):
     return answer
 
 
-def sampled(test):
-    """Gives a test of samples three tries, each in a new `scratch`. A host that takes a CPU away for
-    a tenth of a second can fill a ring or skew a share, while a fault shows every time. What
-    must never happen, such as a crash, is reported with pytest.fail(), which ends the test."""
-
-    @functools.wraps(test)
-    def tries(scratch, **others):
-        for left in (2, 1, 0):
-            folder = scratch / str(left)
-            folder.mkdir()
-            folder.chmod(0o755)
-            try:
-                return test(scratch=folder, **others)
-            except AssertionError as error:
-                if not left:
-                    raise
-                warnings.warn(f"tried again after: {error}")
-
-    return tries
+# Gives a test of samples three tries. A host that takes a CPU away for a tenth of a second can fill a
+# ring or skew a share, while a fault shows every time. What must never happen, such as a crash, is
+# reported with pytest.fail(), which ends the test.
+sampled = pytest.mark.flaky(reruns=2)
 
 
 def run_to_success(command, **options):
@@ -110,8 +93,8 @@ class Daemon:
         return self.start()
 
     def __exit__(self, *_):
-        if self.process.poll() is None:
-            assert self.stop() == 0, self.log.read_text()
+        if self.process.poll() is None and self.stop() != 0:
+            pytest.fail(self.log.read_text())
 
     def start(self):
         with self.log.open("w") as log:

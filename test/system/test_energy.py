@@ -6,7 +6,7 @@ import threading
 import time
 
 import pytest
-from harness import PHASOR, Daemon, Obedient, keyed, needs_root, query_file
+from harness import PHASOR, Daemon, Obedient, keyed, needs_root, query_file, sampled
 
 RANGE_UJ = 100_000_000
 IDLE_W, BUSY_CPU_W = 10, 20
@@ -65,6 +65,7 @@ def assert_adds_up(domain):
 
 
 @needs_root
+@sampled
 def test_energy_adds_up_across_wraps_and_is_split_by_cpu_time(scratch, programs, meter):
     with Daemon(scratch, "--sys-root", meter.root) as daemon:
         start_j = meter.joules()
@@ -94,6 +95,7 @@ def test_energy_adds_up_across_wraps_and_is_split_by_cpu_time(scratch, programs,
     assert any("estimate" in note for note in answer["quality"]["notes"])
 
 
+@sampled
 def test_run_leaves_other_programs_energy_to_other(scratch, programs, meter):
     db = scratch / "run.db"
     other = subprocess.Popen(["sh", "-c", "while :; do :; done"])

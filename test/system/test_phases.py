@@ -5,13 +5,14 @@ import signal
 import time
 
 import pytest
-from harness import PHASOR, Daemon, Obedient, keyed, needs_root, query_file
+from harness import PHASOR, Daemon, Obedient, keyed, needs_root, query_file, sampled
 
 # Of each round's work in test/programs/phased.c.
 SHARES = {"outer": 0.25, "first": 0.25, "second": 0.5}
 
 
 @pytest.mark.parametrize("phase_ns", [100_000_000, 1_000_000, 5_000])
+@sampled
 def test_nested_phases_get_their_calls_time_and_samples(daemon, programs, phase_ns):
     program = daemon.spawn(programs / "phased", "2", str(phase_ns), "5")
     truth = json.loads(program.communicate()[0])
@@ -48,6 +49,7 @@ STEADY_AND_BURSTS = [("1", "1500", "0"), ("8", "60", "450"), ("2", "40", "1200")
 
 
 @pytest.mark.parametrize("pattern", STEADY_AND_BURSTS)
+@sampled
 def test_page_faults_go_to_the_phase_that_touches_pages(daemon, programs, pattern):
     program = daemon.spawn(programs / "faults", *pattern)
     kernel_count = int(program.communicate()[0])
@@ -55,6 +57,7 @@ def test_page_faults_go_to_the_phase_that_touches_pages(daemon, programs, patter
     assert_faults_are_in_their_phase(daemon.rows("usage", pid=program.pid, by="phase"), kernel_count)
 
 
+@sampled
 def test_run_and_the_daemon_both_see_a_program_once(daemon, scratch, programs):
     db = scratch / "run.db"
     run = daemon.spawn(PHASOR, "run", "-o", db, "--", programs / "faults", *STEADY_AND_BURSTS[0])
@@ -73,6 +76,7 @@ def calls_by(daemon, dimension, **filters):
     return {row[dimension]: row["calls"] for row in daemon.rows("phases", by=dimension, **filters)}
 
 
+@sampled
 def test_open_phase_shows_and_ends_with_its_process(daemon, programs):
     with Obedient(daemon, programs / "obedient") as program:
         before = time.monotonic()
@@ -118,6 +122,7 @@ def test_100000_short_threads(daemon, programs):
     assert calls_by(daemon, "phase", pid=program.pid) == {"brief": 100000}
 
 
+@sampled
 def test_agent_in_a_container_is_found_and_its_threads_are_mapped(daemon, programs):
     contained = ["env", "PHASOR_RUN_DIR=/nonexistent", "unshare", "--pid", "--fork"]
     with Obedient(daemon, *contained, programs / "obedient") as program:
@@ -131,6 +136,7 @@ def test_agent_in_a_container_is_found_and_its_threads_are_mapped(daemon, progra
 
 
 @needs_root
+@sampled
 def test_restart_after_kill_loses_at_most_2_s_and_doubles_nothing(scratch, programs):
     with Daemon(scratch) as daemon, Obedient(daemon, programs / "obedient") as program:
         began = time.monotonic()

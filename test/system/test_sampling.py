@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import MELT, Daemon, Obedient, keyed, needs_root, wait_for_cpu_s
+from harness import MELT, Daemon, Obedient, keyed, needs_root, sampled, wait_for_cpu_s
 
 
 def job_of(daemon, pid):
@@ -14,6 +14,7 @@ def job_of(daemon, pid):
     return job
 
 
+@sampled
 def test_lammps_is_one_job_with_its_ranks_functions_and_cpu_time(daemon):
     errors = []
     for _ in range(3):
@@ -35,6 +36,7 @@ def test_lammps_is_one_job_with_its_ranks_functions_and_cpu_time(daemon):
 
 
 @needs_root
+@sampled
 def test_process_from_before_the_start_is_named_and_charged_from_then_on(scratch, programs):
     daemon = Daemon(scratch)
     with Obedient(daemon, programs / "obedient") as program:
@@ -47,6 +49,7 @@ def test_process_from_before_the_start_is_named_and_charged_from_then_on(scratch
     assert sum(row["cpu_s"] for row in rows) == pytest.approx(1.5, rel=0.1)
 
 
+@sampled
 def test_kernel_functions_are_named(daemon):
     dd = daemon.spawn(*"dd if=/dev/urandom of=/dev/null bs=1M count=300 status=none".split())
     dd.communicate()
@@ -57,6 +60,7 @@ def test_kernel_functions_are_named(daemon):
     assert top["module"] == "[kernel]"
 
 
+@sampled
 def test_loop_of_short_processes_adds_up_in_a_few_rows(daemon, scratch):
     shutil.copy("/bin/true", scratch / "blink")
     (scratch / "loop.sh").write_text(f"for i in $(seq 8000); do {scratch}/blink; done")
@@ -74,6 +78,7 @@ def test_loop_of_short_processes_adds_up_in_a_few_rows(daemon, scratch):
     assert any(row["module"] and row["module"].startswith("ld-") and row["function"] for row in loader)
 
 
+@sampled
 def test_exec_changes_the_name_and_keeps_the_job(daemon, scratch, programs):
     (scratch / "wrapper.sh").write_text(
         f"i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done; exec {programs}/obedient"
@@ -119,6 +124,7 @@ def test_each_command_typed_at_a_shell_is_a_job_and_a_pipeline_is_one(daemon, sc
 
 
 @needs_root
+@sampled
 def test_samples_lost_while_the_daemon_stands_still_are_reported(scratch, programs):
     with Daemon(scratch, "--rate", "10000") as daemon:
         with Obedient(daemon, programs / "obedient") as program:
