@@ -36,7 +36,6 @@ static void assert_refused(const char *list, const char *message)
 static int forget_cpu(void **state)
 {
     pfm_terminate();
-    g_unsetenv("LIBPFM_FORCE_PMU");
     return 0;
 }
 
@@ -112,7 +111,6 @@ static void test_names_of_a_cpu_model(void **state)
 
 static void test_unknown_cpu_is_named_as_the_cause(void **state)
 {
-    g_setenv("LIBPFM_FORCE_PMU", "perf", true);
     assert_refused("MEM_LOAD_RETIRED:L3_MISS", "libpfm4 does not know this CPU");
 }
 
@@ -129,5 +127,7 @@ int main(void)
         cmocka_unit_test_setup(test_names_of_a_cpu_model, forget_cpu),
     };
 
+    /* Or it would keep the machine's own CPU, if it knows that. */
+    g_setenv("LIBPFM_FORCE_PMU", "perf", true);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
