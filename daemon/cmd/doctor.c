@@ -113,7 +113,7 @@ static bool check_kernel_names(struct doctor *doctor)
 
     if (fd < 0)
         return say(doctor, false, subject, "/proc/kallsyms: %s", g_strerror(-fd));
-    image_free(image_load_kernel(fd, &error));
+    image_free(image_load_kernel(fd, NULL, &error));
     close(fd);
     return say(doctor, !error, subject, "%s", error ? error->message : "from /proc/kallsyms");
 }

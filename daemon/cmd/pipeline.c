@@ -68,6 +68,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
     mallopt(M_TRIM_THRESHOLD, UNMAPPED_FROM_BYTES);
     if (writer) {
         pipeline->binaries = binaries_new(setup.opener);
+        if (!is_daemon)
+            binaries_set_brief(pipeline->binaries);
         pipeline->stacks =
             stacks_new(pipeline->binaries, is_daemon ? DAEMON_PATIENCE_NS : RUN_PATIENCE_NS);
         pipeline->states = states_new(pipeline->binaries);

@@ -14,6 +14,7 @@ struct piece {
 
 struct address_space {
     unsigned references;
+    uint64_t serial;
     GArray *pieces; /* in order, and apart */
 };
 
@@ -37,13 +38,19 @@ static void piece_clear(void *piece)
     mapping_unref(((struct piece *)piece)->mapping);
 }
 
+/* For a change. */
 static struct address_space *unshared(struct address_space *space)
 {
-    if (space && space->references == 1)
+    static uint64_t last_serial;
+
+    if (space && space->references == 1) {
+        space->serial = ++last_serial;
         return space;
+    }
     struct address_space *copy = g_new(struct address_space, 1);
 
     copy->references = 1;
+    copy->serial = ++last_serial;
     copy->pieces = g_array_sized_new(FALSE, FALSE, sizeof(struct piece), 8);
     g_array_set_clear_func(copy->pieces, piece_clear);
     if (space) {
@@ -136,4 +143,9 @@ struct mapping *address_space_next(const struct address_space *space, uint64_t *
         return NULL;
     *address = MIN(piece_at(space->pieces, index)->end, end);
     return piece_at(space->pieces, index)->mapping;
+}
+
+uint64_t address_space_serial(const struct address_space *space)
+{
+    return space ? space->serial : 0;
 }

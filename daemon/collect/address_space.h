@@ -20,3 +20,6 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
 /* The first that is visible from *address up to end, or NULL. Moves *address past that part. */
 struct mapping *address_space_next(const struct address_space *space, uint64_t *address,
                                    uint64_t end);
+
+/* Differs after every change, and from any other space's. */
+uint64_t address_space_serial(const struct address_space *space);

@@ -7,7 +7,10 @@
 #include "order.h"
 
 /* Rings grow beyond their least size only within this total. */
-#define ALL_RINGS_BYTES ((size_t)8 << 20)
+#define ALL_RINGS_BYTES ((size_t)16 << 20)
+
+#define CACHE_LINE_BYTES 64
+#define AHEAD_BYTES 1536
 
 /* The layouts that opener_open_event() asks for, after the header. */
 struct sample_body {
@@ -192,9 +195,20 @@ static bool decode(const struct perf_event_header *header, union extras *extras,
     }
 }
 
+/* Records are written by other CPUs, long before they are read. After a clock sample, the next is
+ * likely another: its start, with the top of its stack, and its last word. */
+static void fetch_ahead(const struct ring *ring, uint64_t next, size_t size_bytes)
+{
+    if (size_bytes < AHEAD_BYTES)
+        return;
+    for (size_t at = 0; at < AHEAD_BYTES; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(ring_at(ring, next + at));
+    __builtin_prefetch(ring_at(ring, next + size_bytes - sizeof next));
+}
+
 static void ring_deliver(struct ring *ring, ring_callback *callback, void *data)
 {
-    uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)];
+    static uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)];
     union extras extras;
     const struct perf_event_header *header = ring_at(ring, ring->tail);
     size_t size_bytes = header->size;
@@ -206,6 +220,7 @@ static void ring_deliver(struct ring *ring, ring_callback *callback, void *data)
         memcpy((char *)joined + room_bytes, ring_at(ring, 0), size_bytes - room_bytes);
         header = (const void *)joined;
     }
+    fetch_ahead(ring, ring->tail + size_bytes, size_bytes);
     record.time_ns = ring->next_ns;
     if (decode(header, &extras, &record))
         callback(ring->owner, &record, data);

@@ -49,7 +49,8 @@ struct ring {
 
 typedef void ring_callback(void *owner, const struct record *record, void *data);
 
-/* Hands over every record from before until_ns, and leaves later ones in their rings. */
+/* Hands over every record from before until_ns, and leaves later ones in their rings. One thread
+ * at a time may call it. */
 void ring_merge(struct ring **rings, size_t count, uint64_t until_ns, ring_callback *callback,
                 void *data);
 

@@ -17,8 +17,11 @@ static unsigned plan_deep_look(struct task *task, uint64_t now_ns)
 {
     const struct process *process = task->process;
     bool awaits_agent = !process->agent && process->facts && process->facts->links_agent;
+    /* One that is linked statically does not show, but only a container keeps it from the socket.
+     */
+    unsigned growth = awaits_agent ? 2 : process->facts && process->facts->is_namespaced ? 4 : 16;
 
-    task->deep_gap_ns = CLAMP(task->deep_gap_ns * (awaits_agent ? 2 : 4), FIRST_DEEP_GAP_NS,
+    task->deep_gap_ns = CLAMP(task->deep_gap_ns * growth, FIRST_DEEP_GAP_NS,
                               awaits_agent ? AGENT_DEEP_GAP_NS : LAST_DEEP_GAP_NS);
     task->next_deep_ns = now_ns + task->deep_gap_ns;
     return PROBE_DEEP | (process->agent ? 0 : PROBE_AGENT) |

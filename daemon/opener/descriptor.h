@@ -68,3 +68,4 @@ static inline void descriptor_raise_limit(void)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)

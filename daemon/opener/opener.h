@@ -48,7 +48,8 @@ bool opener_samples_period(const struct event_spec *spec);
 /* Each returns a descriptor, or a negative errno. */
 int opener_open_event(struct opener *opener, const struct opener_event *event);
 /* The regular file behind exactly that executable mapping, read-only, opened as the process's
- * owner. The kernel refuses this to an ordinary user, with -EPERM. */
+ * owner. The kernel refuses this to an ordinary user, with -EPERM. A local opener takes any
+ * mapping. */
 int opener_open_mapped(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);
 /* The same for an agent's sealed memory, and nothing else, for reading and writing. */
 int opener_open_agent(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);

@@ -12,7 +12,6 @@
 #define STATUS_MAX_BYTES (1u << 20)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
 static int open_at(int dir_fd, const char *name, int flags)
 {

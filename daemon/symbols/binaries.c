@@ -4,8 +4,10 @@
 
 #include "model/units.h"
 #include "opener/descriptor.h"
+#include "symbols/kernel_cache.h"
 #include "symbols/lanes.h"
 #include "symbols/mapped_file.h"
+#include "symbols/runtimes.h"
 #include "symbols/sightings.h"
 
 #define UNUSED_KEPT_NS (300 * NS_PER_S)
@@ -25,6 +27,7 @@ struct binaries {
     GMutex lock; /* never held across a wait */
     GCond finished;
     unsigned errands;
+    bool is_brief;
     GHashTable *by_identity;
 };
 
@@ -177,6 +180,13 @@ static bool is_generated(const struct mapping *mapping, int fd)
            (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0);
 }
 
+/* Debian installs the C library's debug information along with other tools, every stack has a frame
+ * in it, and reading it takes as long as ten seconds of samples. */
+static bool can_wait(const struct binaries *binaries, const struct mapping *mapping)
+{
+    return binaries->is_brief && runtimes_file_role(mapping->path).runtime == RUNTIME_SYSTEM;
+}
+
 static struct binary *bind_file(struct binaries *binaries, struct opener *opener,
                                 struct errand *errand)
 {
@@ -204,7 +214,8 @@ static struct binary *bind_file(struct binaries *binaries, struct opener *opener
     next.run = load_debug_info;
     next.binary = binary = claim(binaries, identity, status->st_uid, &is_new);
     sightings_add(binaries->sightings, mapping, binary, status);
-    next.debug_file = is_new ? binary_load_code(binary, fd, &places) : NULL;
+    next.debug_file =
+        is_new ? binary_load_code(binary, fd, &places, can_wait(binaries, mapping)) : NULL;
     if (next.debug_file)
         send_on(binaries, LANE_OF_DEBUG_INFO(mapping->device), &next);
     return binary;
@@ -223,8 +234,9 @@ static struct binary *bind_kernel_or_vdso(struct binaries *binaries, struct open
 
     if (is_new && is_kernel(mapping)) {
         g_auto(Descriptor) fd = opener_open_kernel_symbols(opener);
+        g_autofree char *folder = binaries->is_brief ? kernel_cache_folder() : NULL;
 
-        binary_publish(binary, fd < 0 ? NULL : image_load_kernel(fd, NULL), NULL);
+        binary_publish(binary, fd < 0 ? NULL : image_load_kernel(fd, folder, NULL), NULL);
     } else if (is_new) {
         binary_publish(binary, image_load_vdso(NULL), cfi_load_vdso());
     }
@@ -263,6 +275,11 @@ struct binaries *binaries_new_within(const struct opener *opener, size_t kept_by
     binaries->loaders = lanes_new(opener, serve, binaries);
     binaries->room = room_new(kept_bytes);
     return binaries;
+}
+
+void binaries_set_brief(struct binaries *binaries)
+{
+    binaries->is_brief = true;
 }
 
 void binaries_free(struct binaries *binaries)
@@ -323,6 +340,19 @@ const struct code *binaries_code(struct binaries *binaries, struct mapping *mapp
     const struct binary *binary = loaded_binary(binaries, mapping);
 
     return binary ? &binary->code : NULL;
+}
+
+void binaries_weigh(struct binaries *binaries, const struct frame *leaf, int64_t cpu_ns)
+{
+    struct binary *binary = leaf->mapping ? loaded_binary(binaries, leaf->mapping) : NULL;
+
+    if (!binary || !binary->put_off || (binary->self_ns += cpu_ns) < BINARIES_WORTH_LINES_NS)
+        return;
+    g_atomic_int_set(&binary->step, BINARY_HAS_CODE);
+    send_on(binaries, LANE_OF_DEBUG_INFO(leaf->mapping->device),
+            &(struct errand){ load_debug_info, leaf->mapping, .binary = binary,
+                              .debug_file = g_steal_pointer(&binary->put_off),
+                              .status = binary->status });
 }
 
 /* A name counts only if the file was read after the sample, since code is moved and replaced. */

@@ -1,6 +1,7 @@
 /* Finds the file behind each sampled mapping, and loads its names once for all who map it. */
 #pragma once
 
+#include "model/units.h"
 #include "model/window.h"
 #include "opener/opener.h"
 #include "symbols/cfi.h"
@@ -14,6 +15,11 @@ struct binaries;
 
 struct binaries *binaries_new(const struct opener *opener);
 struct binaries *binaries_new_within(const struct opener *opener, size_t kept_bytes);
+/* For a collector that lasts only as long as one command, and so must start cheaply: the kernel's
+ * functions are cached in a file, and a system library gets lines only once it has used this much
+ * CPU time. Call it before the first request. */
+#define BINARIES_WORTH_LINES_NS (NS_PER_S / 2)
+void binaries_set_brief(struct binaries *binaries);
 /* Waits for the files that are being loaded. Mappings may outlive it. */
 void binaries_free(struct binaries *binaries);
 
@@ -31,6 +37,9 @@ void binaries_request(struct binaries *binaries, struct mapping *mapping, uint32
 
 /* For a mapping that has been requested. NULL while its file is still being loaded. */
 const struct code *binaries_code(struct binaries *binaries, struct mapping *mapping);
+
+/* Tells of CPU time that was spent in a frame, before it is located and on the same thread. */
+void binaries_weigh(struct binaries *binaries, const struct frame *leaf, int64_t cpu_ns);
 
 struct locating {
     bool is_caller;        /* and not the sampled frame */

@@ -26,6 +26,7 @@ void binary_unref(void *data)
         return;
     locator_free(binary->locator);
     debug_info_free(binary->debug_info);
+    g_clear_pointer(&binary->put_off, elf_file_close);
     image_free(binary->image);
     cfi_free(binary->code.cfi);
     tail_calls_free(binary->code.tail_calls);
@@ -61,7 +62,8 @@ static struct elf_file *reopen_if_it_has_dwarf(struct elf_file *file)
     return debug_sections_are_in(file) ? elf_file_open(file->fd, NULL) : NULL;
 }
 
-struct elf_file *binary_load_code(struct binary *binary, int fd, const struct debug_places *places)
+struct elf_file *binary_load_code(struct binary *binary, int fd, const struct debug_places *places,
+                                  bool can_wait)
 {
     g_autoptr(ElfFile) file = elf_file_open(fd, NULL);
     g_autoptr(ElfFile) with_dwarf = reopen_if_it_has_dwarf(file);
@@ -74,6 +76,8 @@ struct elf_file *binary_load_code(struct binary *binary, int fd, const struct de
     g_clear_pointer(&file, elf_file_close);
     keep_code(binary, image, cfi_load(fd));
     binary->code.tail_calls = tail_calls_load(fd, places->path, binary->image);
+    binary->status = places->status;
+    binary->put_off = can_wait && binary->image ? g_steal_pointer(&with_dwarf) : NULL;
     bool has_more = with_dwarf && binary->image;
 
     g_atomic_int_set(&binary->step, has_more ? BINARY_HAS_CODE : BINARY_COMPLETE);

@@ -23,6 +23,11 @@ struct binary {
     bool is_transient;       /* not worth keeping once no mapping needs it */
     int64_t used_ns;
 
+    /* The file with its DWARF, while that is not worth reading; and the locating thread's count. */
+    struct elf_file *put_off;
+    struct stat status;
+    int64_t self_ns;
+
     /* If the file is a perf map. */
     struct perf_map *perf_map;
     int perf_map_fd;
@@ -47,8 +52,9 @@ static inline bool binary_has(struct binary *binary, enum binary_step step)
 void binary_publish(struct binary *binary, struct image *image, struct cfi *cfi);
 
 /* Leaves fd open. Returns the file that has its DWARF, with which the second step is due; or NULL.
- */
-struct elf_file *binary_load_code(struct binary *binary, int fd, const struct debug_places *places);
+ * If that can wait, the binary keeps the file instead. */
+struct elf_file *binary_load_code(struct binary *binary, int fd, const struct debug_places *places,
+                                  bool can_wait);
 /* Takes the file over. Given NULL, the binary goes without. */
 void binary_load_debug_info(struct binary *binary, struct elf_file *file,
                             const struct debug_places *places);

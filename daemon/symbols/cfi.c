@@ -70,15 +70,19 @@ size_t cfi_size_bytes(const struct cfi *cfi)
     return cfi ? cfi->file->read_bytes : 0;
 }
 
-Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes)
+Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes, uint64_t *size_bytes)
 {
+    Dwarf_Addr address = elf_code_address(&cfi->code, offset_bytes), end;
     uint64_t start_ns = clock_raw_ns();
     int64_t start_cpu_ns = cfi->slow_since_ns ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     Dwarf_Frame *frame = NULL;
 
     if (cfi->spent_ns > SPARE_NS + (start_ns - cfi->slow_since_ns) / TIME_PARTS)
         return NULL;
-    dwarf_cfi_addrframe(cfi->tables, elf_code_address(&cfi->code, offset_bytes), &frame);
+    dwarf_cfi_addrframe(cfi->tables, address, &frame);
+    /* Where they start, libdw gives too early after a restored state. */
+    if (frame && size_bytes && dwarf_frame_info(frame, NULL, &end, NULL) >= 0 && end > address)
+        *size_bytes = end - address;
     /* Reading the CPU clock costs as much as a look-up, but the other one also counts waiting. */
     if (cfi->slow_since_ns)
         cfi->spent_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;

@@ -15,8 +15,9 @@ struct cfi *cfi_load_vdso(void);
 void cfi_free(struct cfi *cfi);
 size_t cfi_size_bytes(const struct cfi *cfi);
 
-/* The rules at a file offset, for the caller to free(); or NULL. */
-Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes);
+/* The rules at a file offset, for the caller to free(); or NULL. If it finds any, it says for how
+ * many bytes from there they hold, unless size_bytes is NULL. */
+Dwarf_Frame *cfi_frame(struct cfi *cfi, uint64_t offset_bytes, uint64_t *size_bytes);
 
 /* What is known of an offset that has no rules. */
 enum stub cfi_stub(const struct cfi *cfi, uint64_t offset_bytes);

@@ -109,6 +109,10 @@ void functions_take(struct functions *functions, struct window *window, bool is_
 
     functions->now_ns = g_get_real_time() * NS_PER_US;
     functions->waiting = g_array_new(FALSE, FALSE, sizeof(struct code_row));
+    EACH (struct code_row, row, window->code) {
+        if (row->usage.event == EVENT_CPU_CLOCK)
+            binaries_weigh(functions->binaries, &row->leaf, row->usage.amount);
+    }
     g_array_append_vals(rows, window->code->data, window->code->len);
     g_array_set_clear_func(window->code, NULL);
     g_array_set_size(window->code, 0);

@@ -19,26 +19,37 @@ struct image {
     size_t readable_bytes;
 };
 
-struct image *image_new(GArray *candidates, const char *build_id, const struct elf_code *code,
-                        GArray *entries)
+static struct image *image_of(struct table table, const char *build_id, GArray *entries)
 {
-    struct image *image = g_new0(struct image, 1);
+    struct image *image = g_new(struct image, 1);
 
-    table_build(&image->table, candidates);
-    image->build_id = g_strdup(build_id);
-    image->last = UINT64_MAX;
-    image->readable = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    image->code = *code;
-    image->entries = entries;
+    *image = (struct image){ table,
+                             g_strdup(build_id),
+                             0,
+                             UINT64_MAX,
+                             g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                             .entries = entries };
     return image;
 }
 
-struct image *image_new_kernel(GArray *candidates, uint64_t first, uint64_t last)
+struct image *image_new(GArray *candidates, const char *build_id, const struct elf_code *code,
+                        GArray *entries)
 {
-    struct image *image = image_new(candidates, "", &(struct elf_code){ 0 }, spans_new());
+    struct table table;
 
-    image->first = first;
-    image->last = last;
+    table_build(&table, candidates);
+    struct image *image = image_of(table, build_id, entries);
+
+    image->code = *code;
+    return image;
+}
+
+struct image *image_new_kernel(const struct kernel_names *names)
+{
+    struct image *image = image_of(names->table, "", spans_new());
+
+    image->first = names->first;
+    image->last = names->last;
     return image;
 }
 

@@ -10,8 +10,9 @@ struct image;
 struct image *image_load(struct elf_file *file, struct elf_file *separate);
 /* The vDSO, which is the same in every 64-bit process. */
 struct image *image_load_vdso(GError **error);
-/* Reads /proc/kallsyms from fd and leaves it open. Fails if the addresses are hidden. */
-struct image *image_load_kernel(int fd, GError **error);
+/* Reads /proc/kallsyms from fd and leaves it open. Fails if the addresses are hidden. The folder,
+ * unless NULL, is one from kernel_cache_folder(). */
+struct image *image_load_kernel(int fd, const char *cache_folder, GError **error);
 void image_free(struct image *image);
 
 /* In hexadecimal; empty if it has none. */

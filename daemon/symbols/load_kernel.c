@@ -43,8 +43,11 @@ static void take_line(struct listing *listing, char *line)
     char type = line[1], *name = line + 3, *end = strchrnul(name, '\t');
     bool is_module = *end;
 
+    /* These come and go, and a later one would get the name of the one that had its place. */
+    bool is_passing = !strcmp(end, "\t[bpf]");
+
     *end = '\0';
-    if (is_only_a_boundary(type, name)) {
+    if (is_passing || is_only_a_boundary(type, name)) {
         table_propose(listing->candidates, address, 0, "", TABLE_LOCAL);
         return;
     }
@@ -102,14 +105,14 @@ static void measure(GArray *candidates)
     }
 }
 
-struct image *image_load_kernel(int fd, GError **error)
+static bool read_names(int fd, struct kernel_names *found, GError **error)
 {
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct table_candidate));
     g_autoptr(GStringChunk) names = g_string_chunk_new(READ_BYTES);
     struct listing listing = { candidates, names, .first = UINT64_MAX };
 
     if (!read_lines(fd, &listing, error))
-        return NULL;
+        return false;
     if (!listing.last) {
         error_set(error, ERROR_DENIED,
                   listing.is_hidden
@@ -117,8 +120,24 @@ struct image *image_load_kernel(int fd, GError **error)
                         "kernel.kptr_restrict is 2, and others after `sysctl "
                         "kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`"
                       : "/proc/kallsyms is empty, as some containers make it");
-        return NULL;
+        return false;
     }
     measure(candidates);
-    return image_new_kernel(candidates, listing.first, listing.last);
+    *found = (struct kernel_names){ .first = listing.first, .last = listing.last };
+    table_build(&found->table, candidates);
+    return true;
+}
+
+struct image *image_load_kernel(int fd, const char *cache_folder, GError **error)
+{
+    g_autofree char *key = cache_folder ? kernel_cache_key() : NULL;
+    struct kernel_names names;
+
+    if (key && kernel_cache_read(cache_folder, key, &names))
+        return image_new_kernel(&names);
+    if (!read_names(fd, &names, error))
+        return NULL;
+    if (key)
+        kernel_cache_write(cache_folder, key, &names);
+    return image_new_kernel(&names);
 }

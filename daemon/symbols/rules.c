@@ -2,10 +2,12 @@
 
 #include <dwarf.h>
 
-#define SLOT_BITS 15
+#define SLOT_BITS 14
+#define BLOCK_BYTES 256
 
 struct slot {
     uint64_t serial, offset_bytes;
+    uint32_t size_bytes; /* for which it holds */
     struct rule rule;
 };
 
@@ -73,27 +75,55 @@ static struct rule rule_of_stub(enum stub stub)
     return rule;
 }
 
-static struct rule make_rule(const struct code *code, uint64_t offset_bytes)
+static struct slot make_slot(const struct code *code, uint64_t offset_bytes)
 {
+    struct slot slot = { code->serial, offset_bytes, 1, { RULE_NONE } };
+    uint64_t size_bytes = 1;
+
     if (!code->cfi)
-        return (struct rule){ RULE_NONE };
+        return slot;
     enum stub stub = cfi_stub(code->cfi, offset_bytes);
     /* Where Arm's kernels do describe the signal frame, they give only two of its registers. */
-    Dwarf_Frame *frame = stub == STUB_SIGRETURN ? NULL : cfi_frame(code->cfi, offset_bytes);
-    struct rule rule = frame ? condense(frame) : rule_of_stub(stub);
+    Dwarf_Frame *frame =
+        stub == STUB_SIGRETURN ? NULL : cfi_frame(code->cfi, offset_bytes, &size_bytes);
 
+    slot.size_bytes = MIN(size_bytes, BLOCK_BYTES);
+    slot.rule = frame ? condense(frame) : rule_of_stub(stub);
     free(frame);
-    return rule;
+    return slot;
 }
 
+static struct slot *slot_of(struct rules *rules, const struct code *code, uint64_t key)
+{
+    return &rules->slots[(key ^ code->serial << 40) * UINT64_C(0x9e3779b97f4a7c15) >>
+                         (64 - SLOT_BITS)];
+}
+
+static bool holds(const struct slot *slot, const struct code *code, uint64_t offset_bytes)
+{
+    return slot->serial == code->serial && offset_bytes - slot->offset_bytes < slot->size_bytes;
+}
+
+/* Most of a function has one rule, so a block's slot serves nearly every sample in a hot loop, and
+ * stays in the processor's cache. An address that it does not cover has a slot of its own. */
 const struct rule *rules_find(struct rules *rules, const struct code *code, uint64_t offset_bytes)
 {
-    /* Neighbouring addresses get neighbouring slots, so a hot loop's rules share cache lines. */
-    uint64_t block = (offset_bytes >> 6 ^ code->serial << 40) * UINT64_C(0x9e3779b97f4a7c15);
-    struct slot *slot =
-        &rules->slots[((block >> (64 - SLOT_BITS)) + offset_bytes % 64) % (1 << SLOT_BITS)];
+    struct slot *block = slot_of(rules, code, offset_bytes | (BLOCK_BYTES - 1));
 
-    if (slot->serial != code->serial || slot->offset_bytes != offset_bytes)
-        *slot = (struct slot){ code->serial, offset_bytes, make_rule(code, offset_bytes) };
+    if (holds(block, code, offset_bytes))
+        return &block->rule;
+    struct slot *own = slot_of(rules, code, ~offset_bytes);
+
+    if (holds(own, code, offset_bytes))
+        return &own->rule;
+    struct slot made = make_slot(code, offset_bytes);
+    bool is_ours = block->serial == code->serial &&
+                   block->offset_bytes / BLOCK_BYTES == offset_bytes / BLOCK_BYTES;
+    struct slot *slot = is_ours && block->size_bytes > made.size_bytes ? own : block;
+
+    /* Otherwise two rules of one size in a block would put each other out for ever. */
+    if (slot == block && is_ours && !holds(&made, code, block->offset_bytes))
+        *slot_of(rules, code, ~block->offset_bytes) = *block;
+    *slot = made;
     return &slot->rule;
 }

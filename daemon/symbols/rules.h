@@ -22,6 +22,17 @@ struct rule {
     int32_t cfa_bytes;
 };
 
+/* For one of REGISTERS_KEPT. */
+static inline int rule_saved_bytes(const struct rule *rule, unsigned number)
+{
+    static const uint8_t kept[] = { REGISTERS_KEPT };
+    size_t i = 0;
+
+    while (kept[i] != number)
+        i++;
+    return rule->saved_bytes[i];
+}
+
 struct rules;
 
 struct rules *rules_new(void);

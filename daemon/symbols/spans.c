@@ -1,6 +1,7 @@
 #include "symbols/spans.h"
 
 #include "model/search.h"
+#include "symbols/by_start.h"
 
 #define DEPTH_MAX 128
 
@@ -39,7 +40,7 @@ void spans_index(GArray *spans)
 {
     struct span *all = (void *)spans->data;
 
-    g_array_sort(spans, compare);
+    by_start_sort(spans, compare);
     for (guint i = 0; i < spans->len; i++)
         all[i].outer = covering(all, i, all[i].start);
 }

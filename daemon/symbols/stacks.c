@@ -49,7 +49,7 @@ struct stacks *stacks_new(struct binaries *binaries, int64_t patience_ns)
 
     stacks->binaries = binaries;
     stacks->patience_ns = patience_ns;
-    stacks->unwinder = (struct unwinder){ rules_new(), find_code, stacks };
+    stacks->unwinder = (struct unwinder){ rules_new(), shortcuts_new(), find_code, stacks };
     stacks->set = stack_set_new();
     stacks->waiting = g_ptr_array_new();
     return stacks;
@@ -69,6 +69,7 @@ void stacks_free(struct stacks *stacks)
         waiting_free(stacks, waiting);
     g_ptr_array_unref(stacks->waiting);
     stack_set_free(stacks->set);
+    shortcuts_free(stacks->unwinder.shortcuts);
     rules_free(stacks->unwinder.rules);
     g_free(stacks);
 }
@@ -119,9 +120,22 @@ static bool is_worth_waiting(const struct stacks *stacks, const struct capture *
 {
     const struct trace *trace = &stacks->trace;
 
+    if (trace->known)
+        return false;
     if (trace->awaited)
         return clock_raw_ns() < trace->awaited->requested_ns + stacks->patience_ns;
     return where->awaits_mappings && !trace->is_complete && capture->registers.count;
+}
+
+/* Returns a reference, for the trace that was just made. */
+static struct stack *stack_of_trace(struct stacks *stacks)
+{
+    if (stacks->trace.known)
+        return stack_ref(stacks->trace.known);
+    struct stack *stack = stack_set_add(stacks->set, &stacks->trace);
+
+    shortcuts_add(stacks->unwinder.shortcuts, &stacks->trace.evidence, stack);
+    return stack;
 }
 
 static struct stack *take_capture(void *data, const struct capture *capture,
@@ -133,7 +147,7 @@ static struct stack *take_capture(void *data, const struct capture *capture,
     struct stack *stand_in =
         is_worth_waiting(stacks, capture, where) ? put_off(stacks, capture, where) : NULL;
 
-    return stand_in ? stand_in : stack_set_add(stacks->set, &stacks->trace);
+    return stand_in ? stand_in : stack_of_trace(stacks);
 }
 
 static void take_probe(void *data, uint32_t pid, struct address_space *space)
@@ -166,7 +180,7 @@ static bool resume(struct stacks *stacks, struct waiting *waiting, uint64_t now_
     waiting->awaited = stacks->trace.awaited;
     if (!is_overdue && is_worth_waiting(stacks, &waiting->capture, &waiting->where))
         return false;
-    waiting->stand_in->successor = stack_set_add(stacks->set, &stacks->trace);
+    waiting->stand_in->successor = stack_of_trace(stacks);
     return true;
 }
 
@@ -193,6 +207,7 @@ bool stacks_settle(struct stacks *stacks, struct window *window)
         row->callers = g_steal_pointer(&stand_in->successor);
         stack_unref(stand_in);
     }
+    shortcuts_age(stacks->unwinder.shortcuts, window->time_s);
     stack_set_age(stacks->set, window->time_s);
     return true;
 }

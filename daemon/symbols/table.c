@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/search.h"
+#include "symbols/by_start.h"
 
 /* How many functions may lie inside another, as second entry points do, before they hide its end.
  */
@@ -42,7 +43,7 @@ void table_sort(GArray *candidates)
     /* The kernel's list is in order unless it has modules. */
     for (guint i = 1; i < candidates->len; i++) {
         if (table_compare(&all[i - 1], &all[i]) > 0) {
-            g_array_sort(candidates, table_compare);
+            by_start_sort(candidates, table_compare);
             return;
         }
     }

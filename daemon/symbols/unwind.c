@@ -53,13 +53,10 @@ static void start_walk(struct walk *walk, const struct capture *capture)
  * saying so. */
 static bool has_frame_record(const struct rule *rule)
 {
-    static const uint8_t kept[] = { REGISTERS_KEPT };
-    int saved_bytes = 0;
+    int saved_bytes = rule_saved_bytes(rule, REGISTER_FP);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(kept); i++)
-        saved_bytes += kept[i] == REGISTER_FP ? rule->saved_bytes[i] : 0;
     return rule->kind == RULE_PLAIN && saved_bytes &&
-           rule->saved_bytes[G_N_ELEMENTS(kept) - 1] == saved_bytes + 8 &&
+           rule_saved_bytes(rule, REGISTER_RETURN) == saved_bytes + 8 &&
            (rule->cfa_register == REGISTER_FP ? rule->cfa_bytes == -saved_bytes
                                               : REGISTERS_MACHINE == EM_AARCH64);
 }
@@ -70,7 +67,7 @@ static size_t find_link(const struct walk *walk, const struct rule *rule)
     const struct cursor *cursor = &walk->cursor;
     uint64_t record, link = walk->first_link;
     uint64_t return_slot = cursor->values[rule->cfa_register] + rule->cfa_bytes +
-                           rule->saved_bytes[REGISTERS_KEPT_COUNT - 1];
+                           rule_saved_bytes(rule, REGISTER_RETURN);
 
     if (!cursor_get(cursor, REGISTER_FP, &record) || record + 8 != return_slot)
         return NO_LINK;
@@ -109,7 +106,7 @@ static enum step take_step(struct walk *walk, const struct rule *rule, const str
     } else if (rule->kind == RULE_PLAIN) {
         step = step_plain(&walk->cursor, rule, walk->is_exact);
     } else if (rule->kind == RULE_EXPRESSED) {
-        Dwarf_Frame *frame = cfi_frame(code->cfi, offset_bytes);
+        Dwarf_Frame *frame = cfi_frame(code->cfi, offset_bytes, NULL);
 
         step = frame ? step_expressed(&walk->cursor, frame, walk->is_exact) : STEP_FAILED;
         free(frame);
@@ -142,6 +139,8 @@ static void walk_user_part(const struct unwinder *unwinder, struct walk *walk,
             return;
         }
         const struct rule *rule = rules_find(unwinder->rules, code, frame_offset_bytes(&frame));
+
+        evidence_add(&trace->evidence, &walk->cursor, rule);
         enum step step = take_step(walk, rule, code, frame_offset_bytes(&frame));
 
         trace->is_complete = rule->kind == RULE_FIRST;
@@ -151,6 +150,12 @@ static void walk_user_part(const struct unwinder *unwinder, struct walk *walk,
         if (step == STEP_INTERRUPTED && !walk->is_exact)
             trace->frames[trace->depth - 1].address++;
         walk->is_exact = step == STEP_INTERRUPTED;
+        if (is_leaf && !walk->is_exact && walk->link == NO_LINK) {
+            evidence_start(&trace->evidence, &walk->cursor, address_space_serial(where->space));
+            trace->known = shortcuts_find(unwinder->shortcuts, &trace->evidence, &walk->cursor);
+            if (trace->known)
+                return;
+        }
     }
 }
 
@@ -163,6 +168,8 @@ void unwind(const struct unwinder *unwinder, const struct capture *capture,
     trace->depth = 0;
     trace->is_complete = false;
     trace->awaited = NULL;
+    trace->known = NULL;
+    trace->evidence.is_whole = false;
     for (size_t i = 0; i < returns->count; i++)
         add_frame(trace, where->kernel, returns->at[i] - 1, NULL);
     /* With frames missing from the kernel's part, the user's would seem to call what is left. */

@@ -1,11 +1,11 @@
 /* Walks a capture from the sampled instruction outwards. It stops rather than guess. */
 #pragma once
 
-#include "collect/capture.h"
-#include "symbols/rules.h"
+#include "symbols/shortcuts.h"
 
 struct unwinder {
     struct rules *rules;
+    struct shortcuts *shortcuts;
     /* What is known of a mapping's file, or NULL if that is still to come. */
     const struct code *(*find_code)(void *data, struct mapping *mapping, uint32_t pid,
                                     uint64_t address);
@@ -19,6 +19,8 @@ struct frame_key {
 
 /* The callers of the sampled frame. It holds no references. */
 struct trace {
+    struct stack *known; /* if a shortcut gave them, and then the rest means nothing */
+    struct evidence evidence;
     unsigned depth;
     bool is_complete;
     struct mapping *awaited; /* whose file it stopped for, or NULL */

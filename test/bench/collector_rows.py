@@ -5,6 +5,7 @@ import os
 import re
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,9 +20,9 @@ SAMPLE = ["-e", "cpu-clock", "-F", RATE, "--call-graph", "dwarf"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
-def own_cost(*command):
+def own_cost(*command, **environment):
     """The CPU time and the peak memory of a command's process, without its children's."""
-    with subprocess.Popen(command, env={**os.environ, **MPI_ENVIRONMENT}, **QUIET) as process:
+    with subprocess.Popen(command, env={**os.environ, **MPI_ENVIRONMENT, **environment}, **QUIET) as process:
         peak_bytes = 0
         while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             with contextlib.suppress(TypeError):
@@ -40,10 +41,10 @@ def output_in(folder):
     path.unlink()
 
 
-def with_phasor(folder, seconds):
+def with_phasor(folder, seconds, **environment):
     with output_in(folder) as db:
         workload = lammps(folder, 10**8, seconds)
-        cpu_s, peak_bytes = own_cost(PHASOR, "run", "--rate", RATE, "-o", db, *workload)
+        cpu_s, peak_bytes = own_cost(PHASOR, "run", "--rate", RATE, "-o", db, *workload, **environment)
         samples = query_file(db, "stacks", "by=complete")["quality"]["samples"]
         return cpu_s / samples, peak_bytes, db.stat().st_size / samples
 
@@ -91,6 +92,8 @@ def cost_rows(folder):
     (our_cpu, our_peak, _), (their_cpu, their_plain_cpu, their_peak) = zip(*ours), zip(*theirs)
     yield row("collector CPU per sample, 15 s of LAMMPS", "us", 1e6, our_cpu, their_cpu, 8)
     yield row("the same, against perf report --no-inline", "us", 1e6, our_cpu, their_plain_cpu, 8)
+    first = [with_phasor(folder, 15, TMPDIR=tempfile.mkdtemp(dir=folder))[0] for _ in range(ROUNDS)]
+    yield row("the same again, as a boot's first run", "us", 1e6, first, their_plain_cpu, 8)
     yield row("collector's peak memory", "MB", 1e-6, our_peak, their_peak, 3)
 
 

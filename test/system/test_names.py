@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import ALICE, BOB, Daemon, compile_program, eventually, needs_root
+from harness import ALICE, BOB, PHASOR, Daemon, compile_program, eventually, needs_root, query_file, run_to_success
 from tree import ROOT
 
 pytestmark = needs_root
@@ -15,6 +15,7 @@ SOURCE = ROOT / "test" / "programs" / "inlined.c"
 HOT_LINE = next(
     number for number, text in enumerate(SOURCE.read_text().split("\n"), 1) if "hot line" in text
 )
+C_LIBRARY_HAS_LINES = not subprocess.run("dpkg -s libc6-dbg", shell=True, capture_output=True).returncode
 MEMORIES = {"[anonymous]": "anonymous", "memfd:code": "shared"}
 needs_namespaces = pytest.mark.skipif(
     subprocess.run("unshare -mpf mount -t tmpfs none /tmp", shell=True, capture_output=True).returncode,
@@ -128,3 +129,11 @@ def test_generated_code_has_the_names_of_its_own_perf_map(daemon, scratch):
     finally:
         for process in processes.values():
             process.communicate(timeout=30)
+
+
+@pytest.mark.skipif(not C_LIBRARY_HAS_LINES, reason="libc6-dbg is not installed")
+def test_c_library_gets_lines_under_run_once_it_is_busy(scratch):
+    copying = "import time\nblock = bytes(1 << 16)\nwhile time.process_time() < 1.6: bytearray(block)"
+    run_to_success([PHASOR, "run", "-o", scratch / "run.db", "/usr/bin/python3", "-c", copying])
+    rows = query_file(scratch / "run.db", "usage", "by=line", "module=libc.so.6")["rows"]
+    assert sum(row["samples"] for row in rows if row["line"]) > 50

@@ -64,7 +64,7 @@ static unsigned count_rules(const struct copy *copy)
 
     for (size_t at = 0; at < copy->text.sh_size; at += 211) {
         struct cursor cursor = { .known = UINT64_MAX, .stack = { words, G_N_ELEMENTS(words) } };
-        Dwarf_Frame *frame = cfi_frame(cfi, copy->text.sh_offset + at);
+        Dwarf_Frame *frame = cfi_frame(cfi, copy->text.sh_offset + at, NULL);
 
         if (frame)
             step_expressed(&cursor, frame, true);

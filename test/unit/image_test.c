@@ -243,7 +243,7 @@ static void test_vdso_agrees_with_the_dynamic_linker(void **state)
 static struct image *load_kernel(const char *text, GError **error)
 {
     int fd = samples_file_of(text, strlen(text));
-    struct image *image = image_load_kernel(fd, error);
+    struct image *image = image_load_kernel(fd, NULL, error);
 
     assert_int_equal(close(fd), 0);
     return image;

@@ -28,7 +28,7 @@ static struct binary *load_within(int fd, const char *path, size_t room_bytes)
     struct binary *binary = binary_new(room, 0);
 
     assert_int_equal(fstat(fd, &places.status), 0);
-    binary_load_debug_info(binary, binary_load_code(binary, fd, &places), &places);
+    binary_load_debug_info(binary, binary_load_code(binary, fd, &places, false), &places);
     if (binary->image)
         binary->locator = locator_new(binary->image, &binary->share);
     room_unref(room);

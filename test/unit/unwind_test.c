@@ -176,7 +176,7 @@ static void test_any_shorter_copy_gives_the_innermost_frames_and_no_others(void 
     assert_int_equal(before, 0);
 }
 
-static void test_damaged_capture_gives_only_frames_in_code(void **state)
+static void test_damaged_capture_gives_frames_in_code_and_the_same_with_a_shortcut(void **state)
 {
     struct scene *scene = *state;
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
@@ -186,6 +186,8 @@ static void test_damaged_capture_gives_only_frames_in_code(void **state)
     for (int round = 0; round < 5000; round++) {
         memcpy(scene->words, whole.words, sizeof whole.words);
         memcpy(scene->registers, whole.registers, sizeof whole.registers);
+        /* This leaves a shortcut for the whole stack. */
+        stack_unref(settled(scene, sample(scene, &scene->where)));
         for (int left = g_rand_int_range(random, 1, 200); left > 0; left--) {
             uint64_t *word = left % 50 ? &scene->words[g_rand_int_range(random, 0, words)]
                                        : &scene->registers[g_rand_int_range(random, 0, REGISTERS)];
@@ -197,6 +199,15 @@ static void test_damaged_capture_gives_only_frames_in_code(void **state)
 
         for (unsigned i = 0; i < stack->depth; i++)
             assert_non_null(address_space_find(scene->where.space, stack->frames[i].address));
+        /* Any new mapping rules the shortcuts out. */
+        add_mapping(&(struct mapping_facts){ .start = UINT64_C(1) << 60,
+                                             .end = (UINT64_C(1) << 60) + 1,
+                                             .path = "" },
+                    &scene->where.space);
+        struct stack *walked = settled(scene, sample(scene, &scene->where));
+
+        assert_ptr_equal(walked, stack);
+        stack_unref(walked);
         stack_unref(stack);
     }
 }
@@ -240,7 +251,7 @@ int main(void)
         TEST(test_sample_waits_for_its_files_and_equal_ones_share_a_stack),
         TEST(test_incomplete_stack_is_renewed_so_that_its_names_are),
         TEST(test_any_shorter_copy_gives_the_innermost_frames_and_no_others),
-        TEST(test_damaged_capture_gives_only_frames_in_code),
+        TEST(test_damaged_capture_gives_frames_in_code_and_the_same_with_a_shortcut),
         TEST(test_sample_of_an_older_process_waits_for_its_mappings),
         TEST(test_waiting_has_an_end_and_a_size),
     };
