@@ -8,10 +8,9 @@
 #include "symbols/lanes.h"
 #include "symbols/mapped_file.h"
 #include "symbols/runtimes.h"
+#include "symbols/shelf.h"
 #include "symbols/sightings.h"
 
-#define UNUSED_KEPT_NS (300 * NS_PER_S)
-#define UNUSED_KEPT_BYTES ((size_t)48 << 20)
 /* How often a perf map is looked for, while there is none. */
 #define PERF_MAP_RETRY_NS (2 * NS_PER_S)
 
@@ -23,12 +22,12 @@
 struct binaries {
     struct lanes *loaders;
     struct room *room;
+    struct shelf *shelf;
     struct sightings *sightings;
     GMutex lock; /* never held across a wait */
     GCond finished;
     unsigned errands;
     bool is_brief;
-    GHashTable *by_identity;
 };
 
 struct errand {
@@ -82,25 +81,6 @@ static void send_on(struct binaries *binaries, uint64_t lane, const struct erran
         serve(NULL, copy, binaries);
 }
 
-/* Returns a reference. If *is_new, the caller must load it; given NULL, it only looks. */
-static struct binary *claim(struct binaries *binaries, const char *identity, uint32_t owner,
-                            bool *is_new)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
-    struct binary *binary = g_hash_table_lookup(binaries->by_identity, identity);
-
-    if (is_new)
-        *is_new = !binary;
-    else if (!binary)
-        return NULL;
-    if (!binary) {
-        binary = binary_new(binaries->room, owner);
-        g_hash_table_insert(binaries->by_identity, g_strdup(identity), binary);
-    }
-    binary->used_ns = g_get_real_time() * NS_PER_US;
-    return binary_ref(binary);
-}
-
 static struct binary *open_perf_map(struct binaries *binaries, struct opener *opener,
                                     const struct errand *errand)
 {
@@ -113,7 +93,7 @@ static struct binary *open_perf_map(struct binaries *binaries, struct opener *op
     /* The inode cannot be used again while the binary holds it open. */
     g_autofree char *identity = g_strdup_printf("perf map %ju %ju %u", (uintmax_t)status.st_dev,
                                                 (uintmax_t)status.st_ino, status.st_uid);
-    struct binary *names = claim(binaries, identity, status.st_uid, &is_new);
+    struct binary *names = shelf_claim(binaries->shelf, identity, status.st_uid, &is_new);
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
 
     if (!names->perf_map) {
@@ -212,7 +192,7 @@ static struct binary *bind_file(struct binaries *binaries, struct opener *opener
     struct errand next = *errand;
 
     next.run = load_debug_info;
-    next.binary = binary = claim(binaries, identity, status->st_uid, &is_new);
+    next.binary = binary = shelf_claim(binaries->shelf, identity, status->st_uid, &is_new);
     sightings_add(binaries->sightings, mapping, binary, status);
     next.debug_file =
         is_new ? binary_load_code(binary, fd, &places, can_wait(binaries, mapping)) : NULL;
@@ -230,7 +210,7 @@ static struct binary *bind_kernel_or_vdso(struct binaries *binaries, struct open
                                           const struct mapping *mapping)
 {
     bool is_new;
-    struct binary *binary = claim(binaries, mapping->path, 0, &is_new);
+    struct binary *binary = shelf_claim(binaries->shelf, mapping->path, 0, &is_new);
 
     if (is_new && is_kernel(mapping)) {
         g_auto(Descriptor) fd = opener_open_kernel_symbols(opener);
@@ -270,10 +250,10 @@ struct binaries *binaries_new_within(const struct opener *opener, size_t kept_by
 
     g_mutex_init(&binaries->lock);
     g_cond_init(&binaries->finished);
-    binaries->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, binary_unref);
     binaries->sightings = sightings_new();
     binaries->loaders = lanes_new(opener, serve, binaries);
     binaries->room = room_new(kept_bytes);
+    binaries->shelf = shelf_new(binaries->room);
     return binaries;
 }
 
@@ -288,7 +268,7 @@ void binaries_free(struct binaries *binaries)
     binaries_wait(binaries, INT64_MAX);
     lanes_free(binaries->loaders);
     sightings_free(binaries->sightings);
-    g_hash_table_unref(binaries->by_identity);
+    shelf_free(binaries->shelf);
     room_unref(binaries->room);
     g_cond_clear(&binaries->finished);
     g_mutex_clear(&binaries->lock);
@@ -301,7 +281,7 @@ static struct binary *bind_at_once(struct binaries *binaries, struct mapping *ma
         return sightings_find(binaries->sightings, mapping, false);
     /* A 32-bit process has another vDSO than ours. */
     if (is_kernel(mapping) || (!strcmp(mapping->path, MAPPING_VDSO) && mapping->start > UINT32_MAX))
-        return claim(binaries, mapping->path, 0, NULL);
+        return shelf_claim(binaries->shelf, mapping->path, 0, NULL);
     return *mapping->path ? &not_found : bind_generated(binaries, mapping, pid);
 }
 
@@ -405,27 +385,6 @@ void binaries_wait(struct binaries *binaries, int64_t most_ns)
 
 void binaries_trim(struct binaries *binaries, int64_t now_ns)
 {
-    /* Freed after the lock is released, since the collector's thread takes it too. */
-    g_autoptr(GPtrArray) dropped = g_ptr_array_new_with_free_func(binary_unref);
-    size_t unused_bytes = 0;
-    struct binary *binary;
-    GHashTableIter all;
-
     sightings_trim(binaries->sightings, now_ns);
-    g_mutex_lock(&binaries->lock);
-    g_hash_table_iter_init(&all, binaries->by_identity);
-    while (g_hash_table_iter_next(&all, NULL, (void **)&binary)) {
-        size_t size_bytes = share_size_bytes(&binary->share);
-
-        if (g_atomic_int_get(&binary->references) > 1) {
-            binary->used_ns = now_ns;
-        } else if (binary->is_transient || binary->used_ns < now_ns - UNUSED_KEPT_NS ||
-                   unused_bytes + size_bytes > UNUSED_KEPT_BYTES) {
-            g_ptr_array_add(dropped, binary_ref(binary));
-            g_hash_table_iter_remove(&all);
-        } else {
-            unused_bytes += size_bytes;
-        }
-    }
-    g_mutex_unlock(&binaries->lock);
+    shelf_trim(binaries->shelf, now_ns);
 }
