@@ -29,16 +29,17 @@ static int64_t share_of(int64_t amount, int64_t part, int64_t whole)
 static struct energy_row split_step(struct idle_fit *fit, const struct meter_step *step,
                                     int64_t window_ns, int64_t ours_ns, int64_t busy_ns)
 {
-    struct energy_row row = { step->domain, step->in_total, step->span_ns };
-    double span_s = (double)step->span_ns / NS_PER_S;
+    struct energy_row row = { step->domain->name, step->domain->in_total,
+                              step->end_ns - step->start_ns };
+    double span_s = (double)row.span_ns / NS_PER_S;
 
     /* The load is only known for the window, and a scrap of one is mostly the meter's rounding. */
-    if (window_ns > NS_PER_S / 4 && ABS(step->span_ns - window_ns) < window_ns / 10)
+    if (window_ns > NS_PER_S / 4 && ABS(row.span_ns - window_ns) < window_ns / 10)
         idle_fit_add(fit, (double)busy_ns / window_ns, step->energy_uj / span_s / UJ_PER_J, span_s);
     if (fit->is_known)
         row.idle_uj = MIN(fit->idle_w * span_s * UJ_PER_J, step->energy_uj);
     else
-        row.unfitted_ns = step->span_ns;
+        row.unfitted_ns = row.span_ns;
     row.attributed_uj = share_of(step->energy_uj - row.idle_uj, ours_ns, busy_ns);
     row.other_uj = step->energy_uj - row.idle_uj - row.attributed_uj;
     return row;
@@ -72,7 +73,7 @@ void energy_split(GHashTable *fits, struct batch *batch)
             ours_ns += row->usage.amount;
     }
     EACH (struct meter_step, step, batch->meter_steps) {
-        struct energy_row row = split_step(fit_of(fits, step->domain), step, window->span_ns,
+        struct energy_row row = split_step(fit_of(fits, step->domain->name), step, window->span_ns,
                                            ours_ns, MAX(ours_ns, batch->node_busy_ns));
 
         g_array_append_val(window->energy, row);

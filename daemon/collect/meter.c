@@ -17,7 +17,7 @@ bool meter_add_reading(struct meter *meter, uint64_t count_uj, uint64_t time_ns)
     uint64_t step_uj = count_uj - meter->count_uj;
 
     /* A package always draws power, so its meter has not moved yet; the next step covers this. */
-    if (!is_first && !step_uj && meter->pending.in_total)
+    if (!is_first && !step_uj && meter->pending.domain->in_total)
         return span_ns < UPDATE_NS;
     if (count_uj < meter->count_uj) {
         step_uj += meter->range_uj;
@@ -25,7 +25,9 @@ bool meter_add_reading(struct meter *meter, uint64_t count_uj, uint64_t time_ns)
                      step_uj <= (double)POWER_MAX_W * UJ_PER_J * (span_ns + UPDATE_NS) / NS_PER_S;
     }
     if (is_usable) {
-        meter->pending.span_ns += span_ns;
+        meter->pending.start_ns =
+            time_ns - span_ns - (meter->pending.end_ns - meter->pending.start_ns);
+        meter->pending.end_ns = time_ns;
         meter->pending.energy_uj += step_uj;
     }
     meter->count_uj = count_uj;

@@ -98,8 +98,12 @@ static char *open_channels(struct meters *meters, const char *sys_root)
         return g_strdup(error->message);
     names = g_string_new(NULL);
     EACH_POINTER (struct powercap_zone, zone, zones) {
+        struct domain *domain = g_new(struct domain, 1);
+
+        *domain = (struct domain){ g_intern_string(zone->domain), "powercap", zone->in_total,
+                                   .gpu = GPU_NONE };
         struct channel channel = {
-            { { g_intern_string(zone->domain), zone->in_total }, zone->range_uj },
+            { { domain }, zone->range_uj },
             .fd = opener_open_meter(meters->opener, zone->zone),
         };
 
@@ -150,9 +154,9 @@ void meters_close_window(struct meters *meters, struct batch *batch, bool is_las
     EACH (struct channel, channel, meters->channels) {
         struct meter_step *step = &channel->meter.pending;
 
-        if (step->span_ns)
+        if (step->end_ns)
             g_array_append_val(batch->meter_steps, *step);
-        step->span_ns = step->energy_uj = 0;
+        *step = (struct meter_step){ step->domain };
     }
     window_add_loss(batch->window, 0, LOSS_METER_READINGS, meters->lost);
     batch->node_busy_ns = meters->node_busy_ns - meters->taken_busy_ns;

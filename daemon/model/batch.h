@@ -1,6 +1,7 @@
 /* What the collector saw in one window, as attribution takes it. */
 #pragma once
 
+#include "model/energy.h"
 #include "model/window.h"
 
 /* A process, as far as attribution needs to know it. */
@@ -36,13 +37,6 @@ struct remainder {
     struct subject *subject;
     uint32_t event;
     int64_t amount;
-};
-
-/* What a meter counted since its last usable reading. */
-struct meter_step {
-    const char *domain; /* interned */
-    bool in_total;
-    int64_t span_ns, energy_uj;
 };
 
 struct batch {

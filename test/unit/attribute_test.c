@@ -58,8 +58,10 @@ static void add_self_time(struct bench *bench, struct phase_path *path, uint64_t
 
 static void add_meter(struct bench *bench, const char *domain, bool in_total, int64_t energy_uj)
 {
-    struct meter_step step = { domain, in_total, NS_PER_S, energy_uj };
+    static struct domain domains[2];
+    struct meter_step step = { &domains[in_total], 0, NS_PER_S, energy_uj };
 
+    domains[in_total] = (struct domain){ domain, .in_total = in_total };
     g_array_append_val(bench->batch.meter_steps, step);
 }
 

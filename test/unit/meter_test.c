@@ -14,7 +14,8 @@ static bool read_at(struct meter *meter, int64_t time_s, int64_t count_j)
 /* It has been read at 1 s. */
 static struct meter meter_at(int64_t count_j, bool in_total)
 {
-    struct meter meter = { { "package-0", in_total }, RANGE_J * UJ_PER_J };
+    static const struct domain domains[] = { { "core" }, { "package-0", .in_total = true } };
+    struct meter meter = { { &domains[in_total] }, RANGE_J * UJ_PER_J };
 
     assert_true(read_at(&meter, 1, count_j));
     return meter;
@@ -23,7 +24,7 @@ static struct meter meter_at(int64_t count_j, bool in_total)
 static void assert_counted(const struct meter *meter, int64_t energy_j, int64_t span_s)
 {
     assert_int_equal(meter->pending.energy_uj, energy_j * UJ_PER_J);
-    assert_int_equal(meter->pending.span_ns, span_s * NS_PER_S);
+    assert_int_equal(meter->pending.end_ns - meter->pending.start_ns, span_s * NS_PER_S);
 }
 
 static void test_wraps_lose_nothing(void **state)

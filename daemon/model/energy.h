@@ -1,0 +1,29 @@
+/* What energy meters measure, and their readings. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define GPU_NONE (-1)
+
+/* What one meter covers. It never changes, and lasts as long as the program. */
+struct domain {
+    const char *name;   /* unique on the node: package-0, package-0/dram, node, gpu-1 */
+    const char *source; /* the interface that it is read through: powercap, nvml */
+    bool in_total;      /* those that are lie apart, and together are all that is measured */
+    const struct domain *inside; /* the smallest other one that is known to contain it, or NULL */
+    /* Whose work draws its power: a GPU's, or that of some CPUs (uint16_t), or with NULL of all. */
+    int32_t gpu;
+    const GArray *cpus;
+    bool is_gauge;         /* it gives watts, which are integrated */
+    int64_t resolution_uj; /* of a counter */
+};
+
+/* What a meter counted between two usable readings. A domain's steps come in order, and do not
+ * overlap. Times are CLOCK_MONOTONIC_RAW, as those of samples are. */
+struct meter_step {
+    const struct domain *domain;
+    uint64_t start_ns, end_ns;
+    int64_t energy_uj;
+};
