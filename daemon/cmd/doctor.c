@@ -14,10 +14,11 @@
 #include "cmd/console.h"
 #include "cmd/preload.h"
 #include "cmd/settings.h"
-#include "collect/powercap.h"
+#include "collect/meter_search.h"
 #include "collect/refusal.h"
 #include "counter.h"
 #include "endpoints.h"
+#include "model/each.h"
 #include "query/format.h"
 #include "symbols/image.h"
 
@@ -118,36 +119,31 @@ static bool check_kernel_names(struct doctor *doctor)
     return say(doctor, !error, subject, "%s", error ? error->message : "from /proc/kallsyms");
 }
 
-static bool check_meter(struct doctor *doctor, const struct powercap_zone *zone)
+static bool check_meter(struct doctor *doctor, struct meter *meter)
 {
-    g_autofree char *subject = g_strconcat("energy ", zone->domain, NULL);
-    int fd = opener_open_meter(doctor->opener, zone->zone);
-    g_autoptr(GError) error = NULL;
-    uint64_t count_uj;
+    g_autofree char *subject = g_strconcat("energy ", meter->domain.name, NULL);
+    g_autofree char *detail = NULL;
+    bool works = meter_search_try(meter, &detail);
 
-    if (fd < 0)
-        return say(doctor, false, subject, "%s/energy_uj: %s%s", zone->zone, g_strerror(-fd),
-                   fd == -EACCES ? "; ask phasord, which reads it for all users, or have root "
-                                   "make the file readable"
-                                 : "");
-    powercap_read_uj(fd, &count_uj, &error);
-    close(fd);
-    if (error)
-        return say(doctor, false, subject, "%s: %s", zone->zone, error->message);
-    return say(doctor, true, subject, "%s, %s", zone->zone,
-               zone->in_total ? "part of the node's total" : "reported apart from the total");
+    return say(doctor, works, subject, "%s", detail);
 }
 
 static void check_meters(struct doctor *doctor, const char *sys_root)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GPtrArray) zones = powercap_find(sys_root, &error);
+    struct meter_site site = { sys_root, doctor->opener };
+    struct meter_search search;
 
-    if (!zones)
+    meter_search_all(&search, &site);
+    g_autofree char *reason = meter_search_describe(&search);
+
+    if (!search.admitted->len && !search.refused->len)
         say(doctor, false, "energy", "%s; on a physical x86 node, try `modprobe intel_rapl_msr`",
-            error->message);
-    for (guint i = 0; zones && i < zones->len; i++)
-        check_meter(doctor, zones->pdata[i]);
+            reason);
+    EACH_POINTER (struct meter, meter, search.admitted)
+        check_meter(doctor, meter);
+    EACH_POINTER (struct meter, meter, search.refused)
+        check_meter(doctor, meter);
+    meter_search_clear(&search);
 }
 
 static bool check_clock(struct doctor *doctor)

@@ -98,8 +98,15 @@ static void fill_batch(struct collector *collector, bool is_last)
     batch->window->is_upkeep = watch_saw_only_upkeep(tasks, collector->window_ns);
     agents_close_window(tasks->agents, is_last);
     sampler_close_window(collector->sampler, batch);
-    if (collector->meters)
-        meters_close_window(collector->meters, batch, is_last);
+    if (is_last)
+        meters_finish(collector->meters, collector->drained_ns);
+    meters_take(collector->meters, batch->meter_steps);
+    for (guint i = 0; i < batch->meter_steps->len; i++) {
+        const struct meter_step *step = &g_array_index(batch->meter_steps, struct meter_step, i);
+
+        batch->node_busy_ns += step->domain->in_total && !step->domain->inside ? step->busy_ns : 0;
+    }
+    meters_report(collector->meters, batch->window);
 }
 
 static void hand_over_batch(struct collector *collector)

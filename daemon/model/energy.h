@@ -26,4 +26,21 @@ struct meter_step {
     const struct domain *domain;
     uint64_t start_ns, end_ns;
     int64_t energy_uj;
+    /* Under `phasor run`, the time for which any program kept the domain's CPUs busy; otherwise 0.
+     * Each end is off by up to 10 ms a CPU, but sums of steps are no worse. */
+    int64_t busy_ns;
+    bool is_prorated; /* cut from a longer one by time, where measuring began or ended */
+};
+
+/* Why a domain has no step for some time. */
+enum gap_kind {
+    GAP_RESET,
+    GAP_SPIKE,
+    GAP_STALE,
+    GAP_STUCK,
+    GAP_UNREADABLE,
+    GAP_VANISHED,
+    GAP_SLOW,
+    GAP_PAUSED,
+    GAP_KINDS
 };

@@ -96,10 +96,14 @@ int operation_open_agent(const struct operation_context *context,
     return seals >= 0 && (seals & F_SEAL_SHRINK) ? descriptor_steal(&fd) : -EINVAL;
 }
 
-static bool is_zone_name(const char *zone, size_t room_bytes)
+static bool is_meter_path(const char *path, size_t room_bytes)
 {
-    return memchr(zone, '\0', room_bytes) && g_ascii_isalpha(*zone) &&
-           !zone[strspn(zone, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_:")];
+    static const char pattern[] =
+        "\\A(class/powercap/[a-z][a-z0-9:-]*/energy_uj"
+        "|class/hwmon/hwmon[0-9]+/(device/)?(energy[0-9]+_input|power[0-9]+_(input|average))"
+        "|cray/pm_counters/(([a-z]+[0-9]*_)?(energy|power)|freshness|startup))\\z";
+
+    return memchr(path, '\0', room_bytes) && g_regex_match_simple(pattern, path, G_REGEX_RAW, 0);
 }
 
 int operation_open_meter(const struct operation_context *context,
@@ -108,9 +112,9 @@ int operation_open_meter(const struct operation_context *context,
     g_autofree char *path = NULL;
     g_auto(Descriptor) path_fd = -1;
 
-    if (!is_zone_name(request->zone, sizeof request->zone))
+    if (!is_meter_path(request->name, sizeof request->name))
         return -EINVAL;
-    path = g_build_filename(context->sys_root, "class/powercap", request->zone, "energy_uj", NULL);
+    path = g_build_filename(context->sys_root, request->name, NULL);
     path_fd = or_errno(open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC));
     return path_fd < 0 ? path_fd : descriptor_reopen_regular(path_fd, O_RDONLY);
 }

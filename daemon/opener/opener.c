@@ -168,11 +168,11 @@ int opener_open_agent(struct opener *opener, uint32_t pid, uint64_t start, uint6
     return call_for_descriptor(opener, &request);
 }
 
-int opener_open_meter(struct opener *opener, const char *zone)
+int opener_open_meter(struct opener *opener, const char *path)
 {
     struct operation_request request = { .operation = OPERATION_OPEN_METER };
 
-    if (g_strlcpy(request.zone, zone, sizeof request.zone) >= sizeof request.zone)
+    if (g_strlcpy(request.name, path, sizeof request.name) >= sizeof request.name)
         return -EINVAL;
     return call_for_descriptor(opener, &request);
 }

@@ -53,8 +53,9 @@ int opener_open_event(struct opener *opener, const struct opener_event *event);
 int opener_open_mapped(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);
 /* The same for an agent's sealed memory, and nothing else, for reading and writing. */
 int opener_open_agent(struct opener *opener, uint32_t pid, uint64_t start, uint64_t end);
-/* class/powercap/ZONE/energy_uj below the root that the opener was started with. */
-int opener_open_meter(struct opener *opener, const char *zone);
+/* A file of powercap, hwmon or Cray's pm_counters that gives energy or power, by its path below the
+ * root that the opener was started with. */
+int opener_open_meter(struct opener *opener, const char *path);
 /* /proc/kallsyms, which shows addresses by the rights of whoever opened it. */
 int opener_open_kernel_symbols(struct opener *opener);
 /* /tmp/perf-PID.map as the process sees it, if its owner wrote it since the process started, and if

@@ -27,7 +27,6 @@ struct operation_request {
     uint32_t pid;
     uint64_t start, end;
     struct opener_event event;
-    char zone[64];
     char name[512];
 };
 

@@ -77,13 +77,13 @@ def test_each_meter_is_found_and_tried(scratch):
         (zone / "energy_uj").chmod(mode)
     _, answers = doctor(scratch, "--sys-root", scratch, **ORDINARY)
     assert answers["energy package-0"].startswith("yes")
-    assert answers["energy package-1"].startswith("no: intel-rapl:1/energy_uj: Permission denied")
-    assert "“many”" in answers["energy package-2"]
+    assert answers["energy package-1"].startswith("no: class/powercap/intel-rapl:1/energy_uj: Perm")
+    assert "holds no number" in answers["energy package-2"]
 
 
 def test_missing_meter_names_the_folder(scratch):
     _, answers = doctor(scratch, "--sys-root", scratch)
-    assert f"{scratch}/class/powercap does not exist" in answers["energy"]
+    assert f"{scratch} has none" in answers["energy"]
 
 
 class Status(http.server.BaseHTTPRequestHandler):

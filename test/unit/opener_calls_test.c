@@ -307,13 +307,18 @@ static void test_meter_is_named_by_its_zone_alone(void **state)
     g_autofree char *meter =
         g_build_filename(rig->sys_root, "class/powercap/intel-rapl:0/energy_uj", NULL);
 
-    assert_opened(opener_open_meter(rig->opener, "intel-rapl:0"), "42\n", O_RDONLY);
-    assert_int_equal(opener_open_meter(rig->opener, "intel-rapl:1"), -ENOENT);
-    assert_int_equal(opener_open_meter(rig->opener, "../powercap/intel-rapl:0"), -EINVAL);
+    assert_opened(opener_open_meter(rig->opener, "class/powercap/intel-rapl:0/energy_uj"), "42\n",
+                  O_RDONLY);
+    assert_int_equal(opener_open_meter(rig->opener, "class/powercap/intel-rapl:1/energy_uj"),
+                     -ENOENT);
+    assert_int_equal(
+        opener_open_meter(rig->opener, "class/powercap/../powercap/intel-rapl:0/energy_uj"),
+        -EINVAL);
     assert_int_equal(opener_open_meter(rig->opener, ""), -EINVAL);
     unlink(meter);
     mkfifo(meter, 0600);
-    assert_int_equal(opener_open_meter(rig->opener, "intel-rapl:0"), -EINVAL);
+    assert_int_equal(opener_open_meter(rig->opener, "class/powercap/intel-rapl:0/energy_uj"),
+                     -EINVAL);
 }
 
 static void test_event_counts_once_it_is_enabled(void **state)

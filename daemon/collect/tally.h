@@ -1,0 +1,50 @@
+/* Turns one meter's readings into steps, and into gaps where they cannot be trusted. It reads no
+ * clock, so tests replay it. */
+#pragma once
+
+#include "collect/meter_source.h"
+
+/* A reading that takes longer has no time that could be told. */
+#define TALLY_SLOW_NS 1000000000
+
+struct tally_reading {
+    struct meter_reading shown;
+    uint64_t asked_ns, answered_ns;
+    int64_t busy_ns; /* of the domain's CPUs so far */
+};
+
+struct tally {
+    /* For the caller to take. */
+    GArray *steps;
+    int64_t gap_ns[GAP_KINDS];
+    uint64_t until_ns; /* all time before this is in a step or a gap */
+    uint64_t end_ns;   /* the caller may set it; steps are then cut there */
+
+    const struct meter *meter;
+    double max_w;
+    bool may_rest;
+
+    bool has_base, is_frozen;
+    struct meter_reading base; /* where the next step starts */
+    int64_t base_busy_ns;
+    bool is_base_dated;      /* it is known when the meter took that value */
+    struct meter_step first; /* the step from a base that was not, until the next tells */
+    uint64_t polled_ns, last_span_ns;
+    double last_w;
+    bool was_still;
+
+    enum gap_kind trouble; /* why there has been no step since until_ns */
+    uint64_t failing_ns;   /* since when; or 0 */
+};
+
+void tally_init(struct tally *tally, const struct meter *meter, uint64_t start_ns);
+void tally_clear(struct tally *tally);
+
+void tally_add(struct tally *tally, const struct tally_reading *reading);
+/* A read failed. If the next ones succeed soon, nothing is lost. */
+void tally_fail(struct tally *tally, enum gap_kind kind, uint64_t time_ns);
+/* Makes a gap up to that time, after which the tally starts afresh. */
+void tally_give_up(struct tally *tally, enum gap_kind kind, uint64_t time_ns);
+
+/* Whether a reading before the next regular one could save a step. */
+bool tally_wants_retry(const struct tally *tally, uint64_t time_ns);
