@@ -84,6 +84,7 @@ int meter_file_read_line(int fd, bool *has_newline, uint64_t *value, char rest[M
     if (*has_newline && text[size_bytes - 1] != '\n')
         return -EBADMSG;
     *has_newline = text[size_bytes - 1] == '\n';
+    errno = 0;
     *value = g_ascii_strtoull(g_strstrip(text), &end, 10);
     if (!g_ascii_isdigit(*text) || errno)
         return -EBADMSG;

@@ -4,9 +4,9 @@
 
 #include "collect/clocks.h"
 #include "collect/crew.h"
+#include "collect/ledger.h"
 #include "collect/meter_search.h"
 #include "collect/node_busy.h"
-#include "collect/tally.h"
 #include "model/each.h"
 
 /* So that the readings are in when the window closes, even if every CPU is busy. */
@@ -24,7 +24,7 @@ struct channel {
     struct chore chore;
     struct meters *meters;
     struct meter *meter;
-    struct tally tally;
+    struct ledger ledger;
     uint64_t asked_ns; /* of the read in progress, or 0 */
     bool is_asked, is_closed;
 };
@@ -75,13 +75,13 @@ static gint64 next_beat_us(int64_t period_ns, int64_t least_ns)
 static gint64 choose_due_us(const struct channel *channel, uint64_t now_ns, uint64_t took_ns)
 {
     const struct meters *meters = channel->meters;
-    const struct tally *tally = &channel->tally;
+    const struct ledger *ledger = &channel->ledger;
     bool is_coarse = channel->meter->update_ns > 2 * RUN_PERIOD_NS;
 
     if (meters->end_ns)
-        return tally->until_ns >= meters->end_ns ? CHORE_NEVER : in_us(LAST_PERIOD_NS);
-    if (tally_wants_retry(tally, now_ns))
-        return in_us(now_ns - tally->failing_ns + LAST_PERIOD_NS);
+        return ledger->until_ns >= meters->end_ns ? CHORE_NEVER : in_us(LAST_PERIOD_NS);
+    if (ledger_wants_retry(ledger, now_ns))
+        return in_us(now_ns - ledger->failing_ns + LAST_PERIOD_NS);
     if (!meters->is_run)
         return next_beat_us(NS_PER_S, 0);
     /* A slow meter may be slow by working. */
@@ -101,14 +101,14 @@ static void close_meter(struct meter *meter, int failure)
 }
 
 /* A file that has been replaced reads once it is opened again. */
-static int read_meter(struct meter *meter, struct meter_site *site, struct tally_reading *reading)
+static int read_meter(struct meter *meter, struct meter_site *site, struct ledger_reading *reading)
 {
     for (int tries = meter->failure ? 1 : 2; tries > 0; tries--) {
         if (meter->failure)
             meter->failure = -meter->source->open(meter, site);
         if (meter->failure)
             break;
-        *reading = (struct tally_reading){ .asked_ns = clock_raw_ns() };
+        *reading = (struct ledger_reading){ .asked_ns = clock_raw_ns() };
         int failure = -meter->source->read(meter, &reading->shown);
 
         reading->answered_ns = clock_raw_ns();
@@ -125,7 +125,7 @@ static gint64 run_channel(struct chore *chore)
     struct meters *meters = channel->meters;
     bool lets_go = is_let_go(meters, channel->meter->source);
     uint64_t asked_ns = channel->asked_ns = clock_raw_ns();
-    struct tally_reading reading = { 0 };
+    struct ledger_reading reading = { 0 };
     int failure = 0;
 
     channel->is_closed &= lets_go;
@@ -138,16 +138,16 @@ static gint64 run_channel(struct chore *chore)
     uint64_t now_ns = clock_raw_ns();
 
     if (lets_go) {
-        tally_give_up(&channel->tally, GAP_PAUSED, now_ns);
+        ledger_give_up(&channel->ledger, GAP_PAUSED, now_ns);
     } else if (failure) {
-        tally_fail(&channel->tally,
-                   failure == ENOENT || failure == ENODEV ? GAP_VANISHED : GAP_UNREADABLE, now_ns);
+        ledger_fail(&channel->ledger,
+                    failure == ENOENT || failure == ENODEV ? GAP_VANISHED : GAP_UNREADABLE, now_ns);
     } else {
         if (meters->busy && !meters->end_ns)
             node_busy_update(meters->busy);
         reading.busy_ns =
             meters->busy ? node_busy_ns(meters->busy, channel->meter->domain.cpus) : 0;
-        tally_add(&channel->tally, &reading);
+        ledger_add(&channel->ledger, &reading);
     }
     channel->asked_ns = 0;
     channel->is_asked = true;
@@ -172,7 +172,7 @@ static void admit(struct meters *meters)
 
         *channel =
             (struct channel){ { run_channel }, meters, admitted->pdata[meters->channels->len] };
-        tally_init(&channel->tally, channel->meter, clock_raw_ns());
+        ledger_init(&channel->ledger, channel->meter, clock_raw_ns());
         g_ptr_array_add(meters->channels, channel);
         crew_add(&meters->crew, &channel->chore);
     }
@@ -291,20 +291,20 @@ static void take_channels(struct meters *meters, GArray *steps)
     meters->taken_source = meters->source;
     for (guint i = 0; i < meters->channels->len; i++) {
         struct channel *channel = meters->channels->pdata[i];
-        struct tally *tally = &channel->tally;
+        struct ledger *ledger = &channel->ledger;
 
         if (i == meters->domains->len)
             g_ptr_array_add(meters->domains, &channel->meter->domain);
         if (!steps)
             continue;
-        if (channel->asked_ns && now_ns - channel->asked_ns > TALLY_SLOW_NS)
-            tally_give_up(tally, GAP_SLOW, now_ns);
-        g_array_append_vals(steps, tally->steps->data, tally->steps->len);
-        g_array_set_size(tally->steps, 0);
-        g_array_index(meters->until_ns, uint64_t, i) = tally->until_ns;
+        if (channel->asked_ns && now_ns - channel->asked_ns > LEDGER_SLOW_NS)
+            ledger_give_up(ledger, GAP_SLOW, now_ns);
+        g_array_append_vals(steps, ledger->steps->data, ledger->steps->len);
+        g_array_set_size(ledger->steps, 0);
+        g_array_index(meters->until_ns, uint64_t, i) = ledger->until_ns;
         for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
-            gaps_of(meters, i)[kind] += tally->gap_ns[kind];
-            tally->gap_ns[kind] = 0;
+            gaps_of(meters, i)[kind] += ledger->gap_ns[kind];
+            ledger->gap_ns[kind] = 0;
         }
     }
 }
@@ -354,9 +354,9 @@ static bool have_ended(void *data)
     uint64_t waited_ns = clock_raw_ns() - meters->end_ns;
 
     EACH_POINTER (struct channel, channel, meters->channels) {
-        const struct tally *tally = &channel->tally;
+        const struct ledger *ledger = &channel->ledger;
 
-        if (tally->until_ns < meters->end_ns && tally->has_base && !tally->is_frozen &&
+        if (ledger->until_ns < meters->end_ns && ledger->has_base && !ledger->is_frozen &&
             waited_ns < channel->meter->update_ns + READING_PATIENCE_NS)
             return false;
     }
@@ -370,18 +370,18 @@ void meters_finish(struct meters *meters, uint64_t end_ns)
     if (meters->busy)
         node_busy_update(meters->busy);
     EACH_POINTER (struct channel, channel, meters->channels) {
-        channel->tally.end_ns = end_ns;
+        channel->ledger.end_ns = end_ns;
         crew_hurry(&meters->crew, &channel->chore);
     }
     crew_await(&meters->crew, have_ended, meters, SEARCH_PATIENCE_NS / NS_PER_US);
     EACH_POINTER (struct channel, channel, meters->channels) {
-        struct tally *tally = &channel->tally;
+        struct ledger *ledger = &channel->ledger;
         bool is_held = channel->asked_ns && clock_raw_ns() - channel->asked_ns > TAIL_NS;
 
-        if (tally->last_span_ns && tally->base.time_ns + TAIL_NS > end_ns)
-            tally->end_ns = MIN(tally->base.time_ns, end_ns);
-        tally_give_up(tally, is_held ? GAP_SLOW : tally->trouble, end_ns);
-        tally->until_ns = MAX(tally->until_ns, end_ns);
+        if (ledger->last_span_ns && ledger->base.time_ns + TAIL_NS > end_ns)
+            ledger->end_ns = MIN(ledger->base.time_ns, end_ns);
+        ledger_give_up(ledger, is_held ? GAP_SLOW : ledger->trouble, end_ns);
+        ledger->until_ns = MAX(ledger->until_ns, end_ns);
     }
     meters->is_finished = true;
     g_mutex_unlock(&meters->crew.lock);

@@ -5,15 +5,15 @@
 #include "collect/meter_source.h"
 
 /* A reading that takes longer has no time that could be told. */
-#define TALLY_SLOW_NS 1000000000
+#define LEDGER_SLOW_NS 1000000000
 
-struct tally_reading {
+struct ledger_reading {
     struct meter_reading shown;
     uint64_t asked_ns, answered_ns;
     int64_t busy_ns; /* of the domain's CPUs so far */
 };
 
-struct tally {
+struct ledger {
     /* For the caller to take. */
     GArray *steps;
     int64_t gap_ns[GAP_KINDS];
@@ -37,14 +37,14 @@ struct tally {
     uint64_t failing_ns;   /* since when; or 0 */
 };
 
-void tally_init(struct tally *tally, const struct meter *meter, uint64_t start_ns);
-void tally_clear(struct tally *tally);
+void ledger_init(struct ledger *ledger, const struct meter *meter, uint64_t start_ns);
+void ledger_clear(struct ledger *ledger);
 
-void tally_add(struct tally *tally, const struct tally_reading *reading);
+void ledger_add(struct ledger *ledger, const struct ledger_reading *reading);
 /* A read failed. If the next ones succeed soon, nothing is lost. */
-void tally_fail(struct tally *tally, enum gap_kind kind, uint64_t time_ns);
-/* Makes a gap up to that time, after which the tally starts afresh. */
-void tally_give_up(struct tally *tally, enum gap_kind kind, uint64_t time_ns);
+void ledger_fail(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns);
+/* Makes a gap up to that time, after which the ledger starts afresh. */
+void ledger_give_up(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns);
 
 /* Whether a reading before the next regular one could save a step. */
-bool tally_wants_retry(const struct tally *tally, uint64_t time_ns);
+bool ledger_wants_retry(const struct ledger *ledger, uint64_t time_ns);

@@ -1,0 +1,250 @@
+#include "collect/ledger.h"
+
+#include "collect/domains.h"
+#include "model/units.h"
+
+/* A real counter can wrap twice in some minutes, which no reading shows. */
+#define SILENCE_MAX_NS (60 * NS_PER_S)
+#define GAUGE_SILENCE_MAX_NS (5 * NS_PER_S)
+#define STILL_MAX_NS (1500 * NS_PER_MS)
+#define FAILING_MAX_NS (300 * NS_PER_MS)
+/* Meters that do not say how often they update may take this long. */
+#define UPDATE_MAX_NS (250 * NS_PER_MS)
+/* After standing still, a counter with less than this part of its power has not caught up. */
+#define CAUGHT_UP 0.6
+
+void ledger_init(struct ledger *ledger, const struct meter *meter, uint64_t start_ns)
+{
+    *ledger = (struct ledger){
+        .steps = g_array_new(FALSE, FALSE, sizeof(struct meter_step)),
+        .until_ns = start_ns,
+        .end_ns = UINT64_MAX,
+        .meter = meter,
+        .max_w = domains_max_w(&meter->domain),
+        .may_rest = domains_may_rest(&meter->domain),
+        .trouble = GAP_SLOW,
+    };
+}
+
+void ledger_clear(struct ledger *ledger)
+{
+    g_array_unref(ledger->steps);
+}
+
+static double watts(double energy_uj, uint64_t span_ns)
+{
+    return energy_uj * NS_PER_US / span_ns;
+}
+
+static void skip_to(struct ledger *ledger, uint64_t time_ns)
+{
+    time_ns = CLAMP(time_ns, ledger->until_ns, MAX(ledger->end_ns, ledger->until_ns));
+    ledger->gap_ns[ledger->trouble] += time_ns - ledger->until_ns;
+    ledger->until_ns = time_ns;
+}
+
+/* Keeps the part of the step that is still wanted. */
+static void emit(struct ledger *ledger, struct meter_step step)
+{
+    uint64_t span_ns = step.end_ns - step.start_ns;
+
+    step.start_ns = MAX(step.start_ns, ledger->until_ns);
+    step.end_ns = MIN(step.end_ns, ledger->end_ns);
+    if (step.end_ns <= step.start_ns)
+        return;
+    step.energy_uj = (__int128)step.energy_uj * (step.end_ns - step.start_ns) / span_ns;
+    step.is_prorated = step.end_ns - step.start_ns < span_ns;
+    g_array_append_val(ledger->steps, step);
+    ledger->until_ns = step.end_ns;
+}
+
+/* A counter's first value may be as old as one update, and so its first step has a whole update's
+ * energy however soon it ends. */
+static void emit_first(struct ledger *ledger, uint64_t update_ns)
+{
+    struct meter_step first = ledger->first;
+
+    ledger->first.domain = NULL;
+    if (!first.domain)
+        return;
+    first.start_ns = MIN(first.start_ns, first.end_ns - MIN(update_ns, first.end_ns));
+    emit(ledger, first);
+}
+
+void ledger_give_up(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
+{
+    emit_first(ledger, 0);
+    ledger->trouble = kind;
+    ledger->has_base = ledger->is_frozen = false;
+    skip_to(ledger, time_ns);
+}
+
+void ledger_fail(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
+{
+    ledger->failing_ns = ledger->failing_ns ?: time_ns;
+    ledger->trouble = kind;
+    if (time_ns - ledger->failing_ns > FAILING_MAX_NS)
+        ledger_give_up(ledger, kind, time_ns);
+}
+
+bool ledger_wants_retry(const struct ledger *ledger, uint64_t time_ns)
+{
+    return ledger->failing_ns && time_ns - ledger->failing_ns <= FAILING_MAX_NS;
+}
+
+/* The reading after an odd one may be the way back from it, so neither ends a step. */
+static void reject(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
+{
+    ledger_give_up(ledger, kind, time_ns);
+    ledger->failing_ns = time_ns;
+}
+
+static void set_base(struct ledger *ledger, const struct meter_reading *shown, int64_t busy_ns,
+                     bool is_dated)
+{
+    ledger->base = *shown;
+    ledger->base_busy_ns = busy_ns;
+    ledger->has_base = true;
+    ledger->is_base_dated = is_dated;
+    ledger->is_frozen = ledger->was_still = false;
+}
+
+static struct meter_step step_to(const struct ledger *ledger, const struct meter_reading *shown,
+                                 int64_t busy_ns, int64_t energy_uj)
+{
+    return (struct meter_step){ &ledger->meter->domain, ledger->base.time_ns, shown->time_ns,
+                                energy_uj, .busy_ns = busy_ns - ledger->base_busy_ns };
+}
+
+static void stand_still(struct ledger *ledger, bool is_stale, uint64_t time_ns)
+{
+    const struct meter *meter = ledger->meter;
+    /* Nothing that has a meter draws less than a watt. */
+    uint64_t limit_ns =
+        MAX(STILL_MAX_NS, 3 * meter->update_ns) + meter->domain.resolution_uj * NS_PER_US;
+
+    ledger->was_still = true;
+    ledger->trouble = is_stale ? GAP_STALE : GAP_STUCK;
+    if (time_ns <= ledger->base.time_ns + limit_ns)
+        return;
+    emit_first(ledger, 0);
+    ledger->is_frozen = true;
+    skip_to(ledger, time_ns);
+}
+
+static bool has_fallen_behind(const struct ledger *ledger, uint64_t step_uj, uint64_t span_ns)
+{
+    return ledger->was_still && !ledger->may_rest &&
+           span_ns > MAX(UPDATE_MAX_NS, ledger->last_span_ns * 7 / 4) &&
+           step_uj > 2 * (uint64_t)ledger->meter->domain.resolution_uj &&
+           watts(step_uj, span_ns) < CAUGHT_UP * ledger->last_w;
+}
+
+static void add_count(struct ledger *ledger, const struct meter_reading *shown, int64_t busy_ns)
+{
+    const struct meter *meter = ledger->meter;
+    uint64_t span_ns = shown->time_ns - ledger->base.time_ns;
+    bool has_fallen = shown->value < ledger->base.value;
+    uint64_t step_uj = shown->value - ledger->base.value + (has_fallen ? meter->range_uj : 0);
+
+    if (watts(step_uj, span_ns + MAX(UPDATE_MAX_NS, meter->update_ns)) > ledger->max_w ||
+        (has_fallen && ledger->base.value > meter->range_uj)) {
+        reject(ledger, has_fallen ? GAP_RESET : GAP_SPIKE, shown->time_ns);
+        return;
+    }
+    struct meter_step step = step_to(ledger, shown, busy_ns, step_uj);
+
+    emit_first(ledger, ledger->was_still ? span_ns : 0);
+    if (has_fallen_behind(ledger, step_uj, span_ns))
+        skip_to(ledger, shown->time_ns);
+    else if (!ledger->is_base_dated && span_ns < UPDATE_MAX_NS)
+        ledger->first = step;
+    else
+        emit(ledger, step);
+    /* One short step says little of the power, and a first one may say too much. */
+    if (ledger->is_base_dated || span_ns >= UPDATE_MAX_NS)
+        ledger->last_w +=
+            (watts(step_uj, span_ns) - ledger->last_w) * MIN(1.0, (double)span_ns / UPDATE_MAX_NS);
+    ledger->last_span_ns = span_ns;
+    set_base(ledger, shown, busy_ns, true);
+}
+
+static void add_power(struct ledger *ledger, const struct meter_reading *shown, int64_t busy_ns)
+{
+    double mean_uw =
+        ledger->meter->is_average ? shown->value : (shown->value + ledger->base.value) / 2.0;
+
+    emit(ledger, step_to(ledger, shown, busy_ns,
+                         mean_uw * (shown->time_ns - ledger->base.time_ns) / NS_PER_S));
+    set_base(ledger, shown, busy_ns, true);
+}
+
+/* A counter that has moved did so since the poll before, and at most one update ago. */
+static uint64_t guess_age_ns(const struct ledger *ledger, uint64_t time_ns)
+{
+    uint64_t since_ns = time_ns - ledger->polled_ns;
+
+    if (!ledger->has_base || ledger->meter->domain.is_gauge)
+        return 0;
+    if (ledger->was_still && since_ns < UPDATE_MAX_NS)
+        return since_ns / 2;
+    return MIN(since_ns, ledger->meter->update_ns) / 2;
+}
+
+static bool is_still(const struct ledger *ledger, const struct meter_reading *shown)
+{
+    if (shown->is_stale || shown->time_ns <= ledger->base.time_ns)
+        return true;
+    return !ledger->meter->domain.is_gauge && shown->value == ledger->base.value &&
+           !(ledger->may_rest && shown->time_ns - ledger->base.time_ns > UPDATE_MAX_NS);
+}
+
+static void follow_base(struct ledger *ledger, const struct meter_reading *shown, int64_t busy_ns,
+                        uint64_t time_ns)
+{
+    bool is_gauge = ledger->meter->domain.is_gauge;
+
+    if (shown->life != ledger->base.life) {
+        reject(ledger, GAP_RESET, time_ns);
+    } else if (is_still(ledger, shown)) {
+        stand_still(ledger, shown->is_stale, time_ns);
+    } else if (ledger->is_frozen) {
+        skip_to(ledger, shown->time_ns);
+        set_base(ledger, shown, busy_ns, true);
+    } else if (is_gauge) {
+        add_power(ledger, shown, busy_ns);
+    } else {
+        add_count(ledger, shown, busy_ns);
+    }
+}
+
+void ledger_add(struct ledger *ledger, const struct ledger_reading *reading)
+{
+    bool is_gauge = ledger->meter->domain.is_gauge;
+    uint64_t took_ns = reading->answered_ns - reading->asked_ns;
+    uint64_t time_ns = reading->asked_ns + took_ns / 2;
+    struct meter_reading shown = reading->shown;
+
+    shown.time_ns = shown.time_ns ?: time_ns - guess_age_ns(ledger, time_ns);
+    if (ledger->has_base &&
+        time_ns - ledger->polled_ns > (is_gauge ? GAUGE_SILENCE_MAX_NS : SILENCE_MAX_NS))
+        ledger_give_up(ledger, GAP_SLOW, time_ns);
+    if (took_ns > LEDGER_SLOW_NS) {
+        ledger_give_up(ledger, GAP_SLOW, reading->answered_ns);
+    } else if (is_gauge && (double)shown.value / UJ_PER_J > ledger->max_w) {
+        ledger_fail(ledger, GAP_SPIKE, time_ns);
+    } else if (is_gauge && !shown.value && ledger->meter->domain.in_total) {
+        ledger_fail(ledger, GAP_STUCK, time_ns);
+    } else if (ledger->has_base) {
+        ledger->failing_ns = 0;
+        follow_base(ledger, &shown, reading->busy_ns, time_ns);
+    } else {
+        ledger->failing_ns = 0;
+        /* The moment that the very first reading takes is no gap. */
+        if (!ledger->polled_ns && shown.time_ns < ledger->until_ns + UPDATE_MAX_NS)
+            ledger->until_ns = MAX(ledger->until_ns, shown.time_ns);
+        skip_to(ledger, shown.time_ns);
+        set_base(ledger, &shown, reading->busy_ns, reading->shown.time_ns);
+    }
+    ledger->polled_ns = time_ns;
+}
