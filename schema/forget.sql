@@ -17,6 +17,8 @@ DELETE FROM series WHERE id NOT IN (SELECT series FROM series_seen) AND id NOT I
     UNION ALL
     SELECT series FROM open_tier CROSS JOIN program_usage USING (step_s) WHERE time_s >= from_s
     UNION ALL
+    SELECT series FROM open_tier CROSS JOIN gpu_usage USING (step_s) WHERE time_s >= from_s
+    UNION ALL
     SELECT series FROM open_tier CROSS JOIN phase_total USING (step_s) WHERE time_s >= from_s);
 
 -- Every sampled function is also the innermost frame of a stack of its hour.

@@ -62,6 +62,12 @@ SELECT ?2, time_s / ?2 * ?2, domain, sum(span_ns), sum(unfitted_ns),
 FROM energy WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, domain;
 
+INSERT INTO gpu_usage
+SELECT ?2, time_s / ?2 * ?2, series, gpu, max(in_total), min(first_s), max(until_s),
+       sum(rated_ns), sum(busy_ns), max(memory_bytes), max(metered), sum(energy_uj), sum(idle_uj)
+FROM gpu_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, series, gpu;
+
 INSERT INTO loss
 SELECT ?2, time_s / ?2 * ?2, node, process, kind, CAST(total(count) AS INTEGER)
 FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
@@ -74,6 +80,8 @@ SELECT series, max(time_s) FROM (
     SELECT series, time_s FROM program_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM stack_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
+    UNION ALL
+    SELECT series, time_s FROM gpu_usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3
     UNION ALL
     SELECT series, time_s FROM phase_total WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3)
 GROUP BY series;

@@ -95,6 +95,13 @@ ON CONFLICT (step_s, time_s, series, event, cpu) DO UPDATE SET
     samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
     idle_uj = idle_uj + ?8;
 
+-- = gpu_usage
+INSERT INTO gpu_usage VALUES (1, ?1, ?2, ?3, ?4, ?1, ?1 + 1, ?5, ?6, ?7, ?8, ?9, ?10)
+ON CONFLICT (step_s, time_s, series, gpu) DO UPDATE SET
+    in_total = max(in_total, ?4), rated_ns = rated_ns + ?5, busy_ns = busy_ns + ?6,
+    memory_bytes = max(memory_bytes, ?7), metered = max(metered, ?8),
+    energy_uj = energy_uj + ?9, idle_uj = idle_uj + ?10;
+
 -- = function_usage
 INSERT INTO function_usage VALUES (10, ?1, ?2, ?9, ?3, ?4, ?5, ?6, ?7, ?8)
 ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET

@@ -3,9 +3,11 @@
 #include "attribute/cpu_time.h"
 #include "attribute/energy.h"
 #include "attribute/fallback.h"
+#include "attribute/gpu_energy.h"
 #include "model/each.h"
 
 struct attribution {
+    struct gpu_energy *gpus;
     GHashTable *idle_fits;
 };
 
@@ -14,12 +16,14 @@ struct attribution *attribution_new(void)
     struct attribution *attribution = g_new0(struct attribution, 1);
 
     attribution->idle_fits = energy_fits_new();
+    attribution->gpus = gpu_energy_new();
     return attribution;
 }
 
 void attribution_free(struct attribution *attribution)
 {
     g_hash_table_unref(attribution->idle_fits);
+    gpu_energy_free(attribution->gpus);
     g_free(attribution);
 }
 
@@ -81,5 +85,6 @@ struct window *attribution_close(struct attribution *attribution, struct batch *
     cpu_time_reconcile(batch);
     add_code_rows(batch);
     energy_split(attribution->idle_fits, batch);
+    gpu_energy_split(attribution->gpus, batch);
     return g_steal_pointer(&batch->window);
 }

@@ -73,6 +73,8 @@ void energy_split(GHashTable *fits, struct batch *batch)
             ours_ns += row->usage.amount;
     }
     EACH (struct meter_step, step, batch->meter_steps) {
+        if (step->domain->gpu != GPU_NONE)
+            continue;
         struct energy_row row = split_step(fit_of(fits, step->domain->name), step, window->span_ns,
                                            ours_ns, MAX(ours_ns, batch->node_busy_ns));
 

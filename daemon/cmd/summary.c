@@ -50,7 +50,8 @@ static void append_counters(GString *text, json_t *total)
 
     json_object_foreach(total, name, value)
     {
-        if (!json_is_integer(value) || strcmp(name, "samples") == 0)
+        if (!json_is_integer(value) || g_str_equal(name, "samples") ||
+            g_str_equal(name, "gpu_mem_bytes"))
             continue;
         g_string_append_printf(text, "%s%" JSON_INTEGER_FORMAT " ", separator,
                                json_integer_value(value));
@@ -61,6 +62,19 @@ static void append_counters(GString *text, json_t *total)
         g_string_append_printf(text, ", %.2f ipc", number_in(total, "ipc"));
     if (*separator == ',')
         g_string_append_c(text, '\n');
+}
+
+static void append_gpus(GString *text, const json_t *total)
+{
+    if (!json_is_number(json_object_get(total, "gpu_mem_bytes")))
+        return;
+    g_string_append_printf(text, "  GPUs: %.0f MiB at most",
+                           number_in(total, "gpu_mem_bytes") / (1 << 20));
+    if (json_is_number(json_object_get(total, "gpu_util")))
+        g_string_append_printf(text, ", %.0f%% busy", 100 * number_in(total, "gpu_util"));
+    if (json_is_number(json_object_get(total, "gpu_energy_j")))
+        g_string_append_printf(text, ", %.1f J above idle", number_in(total, "gpu_energy_j"));
+    g_string_append_c(text, '\n');
 }
 
 static void append_totals(GString *text, const json_t *usage, const json_t *job)
@@ -87,6 +101,7 @@ static void append_totals(GString *text, const json_t *usage, const json_t *job)
         g_string_append_printf(text, "  %.1f J above idle, %.1f J with idle\n",
                                number_in(total, "energy_j"),
                                number_in(total, "energy_with_idle_j"));
+    append_gpus(text, total);
     append_counters(text, total);
 }
 
@@ -204,19 +219,23 @@ static bool append_states(GString *text, sqlite3 *db, double total_cpu_s, GError
     return answer != NULL;
 }
 
+/* A report without a measure needs no note on it. */
+static void drop_notes_unless(json_t *notes, const char *start, const json_t *measure)
+{
+    for (size_t i = json_array_size(notes); i-- && !json_is_number(measure);) {
+        if (g_str_has_prefix(json_string_value(json_array_get(notes, i)), start))
+            json_array_remove(notes, i);
+    }
+}
+
 static void append_ending(GString *text, const json_t *usage, const char *store_path)
 {
     json_t *notes = json_object_get(json_object_get(usage, "quality"), "notes");
     bool is_plain = !store_path[strspn(store_path, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "./_-")];
     g_autofree char *word = is_plain ? g_strdup(store_path) : g_shell_quote(store_path);
 
-    /* A report without energy needs no note on it. */
-    if (!json_is_number(json_object_get(first_row(usage), "energy_j"))) {
-        for (size_t i = json_array_size(notes); i--;) {
-            if (g_str_has_prefix(json_string_value(json_array_get(notes, i)), "energy "))
-                json_array_remove(notes, i);
-        }
-    }
+    drop_notes_unless(notes, "energy ", json_object_get(first_row(usage), "energy_j"));
+    drop_notes_unless(notes, "GPU", json_object_get(first_row(usage), "gpu_mem_bytes"));
     g_string_append_c(text, '\n');
     format_append_notes(text, notes);
     g_string_append(text, "more: phasor query --db ");

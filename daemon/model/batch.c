@@ -13,9 +13,11 @@ void batch_init(struct batch *batch)
         .samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
         .remainders = g_array_new(FALSE, FALSE, sizeof(struct remainder)),
         .meter_steps = g_array_new(FALSE, FALSE, sizeof(struct meter_step)),
+        .gpu_reports = g_array_new(FALSE, FALSE, sizeof(struct gpu_report)),
         .subjects = g_ptr_array_new(),
     };
     g_array_set_clear_func(batch->samples, clear_sample);
+    g_array_set_clear_func(batch->gpu_reports, gpu_report_clear);
 }
 
 void batch_reset(struct batch *batch)
@@ -25,6 +27,7 @@ void batch_reset(struct batch *batch)
     g_array_set_size(batch->samples, 0);
     g_array_set_size(batch->remainders, 0);
     g_array_set_size(batch->meter_steps, 0);
+    g_array_set_size(batch->gpu_reports, 0);
     g_ptr_array_set_size(batch->subjects, 0);
     batch->node_busy_ns = 0;
 }
@@ -35,5 +38,6 @@ void batch_clear(struct batch *batch)
     g_array_unref(batch->samples);
     g_array_unref(batch->remainders);
     g_array_unref(batch->meter_steps);
+    g_array_unref(batch->gpu_reports);
     g_ptr_array_unref(batch->subjects);
 }

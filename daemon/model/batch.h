@@ -42,6 +42,7 @@ struct remainder {
 struct batch {
     struct window *window; /* still without usage, code and energy */
     GArray *samples, *remainders, *meter_steps;
+    GArray *gpu_reports;
     GPtrArray *subjects; /* every one that the above refer to, or that has a correction */
     int64_t period_ns;   /* of the clock samples */
     unsigned cpus;

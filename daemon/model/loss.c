@@ -8,6 +8,15 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
     [LOSS_METER_READINGS] = { "lost_meter_readings", "energy readings were unusable: a meter stood "
                                                      "still, was reset or could not be read" },
     [LOSS_WINDOWS] = { "lost_windows", "seconds were measured but could not be stored" },
+    [LOSS_GPU_READINGS] = { "lost_gpu_readings",
+                            "times a GPU's processes could not be listed, and its energy went to "
+                            "none of them; `phasor doctor` says why" },
+    [LOSS_GPU_STRANGERS] = { "unknown_gpu_processes",
+                             "times a GPU had a process that cannot be found in this pid "
+                             "namespace; its share is other_j" },
+    [LOSS_GPU_SHARES] = { "even_gpu_shares",
+                          "times a process got an equal share of a GPU, since the driver does not "
+                          "say how its work divides, as with MIG and MPS" },
     [LOSS_FALLBACK_SAMPLES] = { "fallback_samples",
                                 "samples were split between phases by the exact totals, because "
                                 "the thread's phase changes were not on record" },

@@ -7,6 +7,8 @@ enum loss_kind {
     LOSS_THROTTLED,
     LOSS_METER_READINGS,
     LOSS_WINDOWS,
+    LOSS_GPU_READINGS,
+    LOSS_GPU_STRANGERS,
     /* Of one process. */
     LOSS_FALLBACK_SAMPLES,
     LOSS_PHASES_TOO_DEEP,
@@ -20,6 +22,7 @@ enum loss_kind {
     LOSS_OVER_QUOTA,
     LOSS_DETAIL,
     LOSS_LATE_READINGS,
+    LOSS_GPU_SHARES,
     LOSS_KINDS
 };
 

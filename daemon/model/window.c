@@ -45,6 +45,7 @@ struct window *window_new(void)
     window->phases = rows_new(sizeof(struct phase_row), clear_phase_row);
     window->energy = rows_new(sizeof(struct energy_row), NULL);
     window->losses = rows_new(sizeof(struct loss_row), NULL);
+    window->gpus = rows_new(sizeof(struct gpu_row), NULL);
     window->sites = g_ptr_array_new_with_free_func(site_unref);
     window->ancestors = rows_new(sizeof(struct ancestor), clear_ancestor);
     return window;
@@ -58,6 +59,7 @@ void window_free(struct window *window)
 
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         g_array_unref(all[i]);
+    g_array_unref(window->gpus);
     g_ptr_array_unref(window->sites);
     g_free(window);
 }

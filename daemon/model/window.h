@@ -1,6 +1,7 @@
 /* One closed second, as the rows that the store keeps. schema/ explains their fields. */
 #pragma once
 
+#include "model/gpu.h"
 #include "model/loss.h"
 #include "model/phase.h"
 #include "model/site.h"
@@ -111,6 +112,7 @@ struct window {
     /* Only those that are new or have changed. */
     GArray *sources, *jobs, *processes, *cursors;
     GArray *events, *usage, *code, *phases, *energy, *losses;
+    GArray *gpus;
     GPtrArray *sites;  /* located since an earlier window referred to them */
     GArray *ancestors; /* not stored */
 };

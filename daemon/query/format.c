@@ -167,25 +167,44 @@ static int display_width(const char *text)
     return width;
 }
 
-/* Where the table's nth column is in the answer. Stacks are long and uneven, so they go last. */
-static size_t column_for_table(const json_t *answer, size_t nth)
+/* Most nodes have no GPU, and a terminal has no room to spare. */
+static bool is_worth_showing(const json_t *answer, size_t column, const char *name)
 {
-    size_t columns = count_columns(answer), stack = 0;
+    for (size_t line = 1; line < count_lines(answer); line++) {
+        if (!json_is_null(cell_at(answer, line, column)))
+            return true;
+    }
+    return !name || !g_str_has_prefix(name, "gpu_");
+}
 
-    while (stack < columns && g_strcmp0(json_string_value(cell_at(answer, 0, stack)), "stack") != 0)
-        stack++;
-    return nth < stack ? nth : nth == columns - 1 ? stack : nth + 1;
+/* Where the table's columns are in the answer. Stacks are long and uneven, so they go last. */
+static GArray *columns_for_table(const json_t *answer)
+{
+    GArray *shown = g_array_new(false, false, sizeof(size_t));
+
+    for (int takes_stack = 0; takes_stack < 2; takes_stack++) {
+        for (size_t column = 0; column < count_columns(answer); column++) {
+            const char *name = json_string_value(cell_at(answer, 0, column));
+
+            if ((g_strcmp0(name, "stack") == 0) == takes_stack &&
+                is_worth_showing(answer, column, name))
+                g_array_append_val(shown, column);
+        }
+    }
+    return shown;
 }
 
 void format_append_rows(GString *out, const json_t *answer, const char *indent, size_t max_width)
 {
-    size_t lines = count_lines(answer), columns = count_columns(answer);
+    g_autoptr(GArray) shown = columns_for_table(answer);
+    size_t lines = count_lines(answer), columns = shown->len;
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
     g_autofree int *widths = g_new0(int, columns);
     g_autofree bool *has_text = g_new0(bool, columns);
 
     for (size_t i = 0; i < lines * columns; i++) {
-        const json_t *cell = cell_at(answer, i / columns, column_for_table(answer, i % columns));
+        const json_t *cell =
+            cell_at(answer, i / columns, g_array_index(shown, size_t, i % columns));
         char *text = table_text(cell, max_width);
 
         g_ptr_array_add(texts, text);

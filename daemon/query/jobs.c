@@ -5,6 +5,7 @@
 #include "model/units.h"
 #include "query/catalog.h"
 #include "query/coverage.h"
+#include "query/gpu_usage.h"
 #include "query/losses.h"
 #include "query/sampled.h"
 #include "query/scope.h"
@@ -25,7 +26,8 @@ enum {
     RANKS,
     ENERGY_J,
     NODE_ENERGY_J,
-    COLUMNS
+    FIRST_OF_GPU,
+    COLUMNS = FIRST_OF_GPU + GPU_MEASURES
 };
 
 static const struct column columns[COLUMNS] = {
@@ -43,6 +45,7 @@ static const struct column columns[COLUMNS] = {
     [RANKS] = { "ranks", TYPE_INTEGER, "different ranks among its processes" },
     [ENERGY_J] = { "energy_j", TYPE_ENERGY_UJ, "its estimated energy above idle" },
     [NODE_ENERGY_J] = { "node_energy_j", TYPE_ENERGY_UJ, "all that its nodes used meanwhile" },
+    [FIRST_OF_GPU] = GPU_COLUMNS,
 };
 
 static const struct facts cpu_facts = { "usage", USAGE_COLUMNS, "event = 0", 1 };
@@ -64,6 +67,7 @@ struct job {
     GHashTable *apps; /* struct app by name */
     const struct app *top_app;
     struct cpu_time time;
+    struct gpu_sums gpu;
     uint64_t covered;
     bool is_shown;
 };
@@ -219,6 +223,14 @@ static void sum_usage(struct listing *listing)
     }
 }
 
+static struct gpu_sums *find_gpu_sums(const struct scan *scan, const struct series *series,
+                                      GBytes *gpu, void *processes)
+{
+    struct app *app = g_hash_table_lookup(processes, ID_KEY(series->process->id));
+
+    return app ? &app->job->gpu : NULL;
+}
+
 /* Adds what the node's meters measured during the stay. A window that the stay only touches
  * counts in proportion. */
 static void add_node_energy(struct scan *scan, const struct stay *stay, struct value *sum_uj)
@@ -279,6 +291,7 @@ static void complete(struct job *job, struct scan *meters)
     values[NODES] = value_integer(g_hash_table_size(nodes));
     values[RANKS] = value_integer(g_hash_table_size(job->ranks));
     values[ENERGY_J] = value_if(job->covered & COVERED_ENERGY, job->time.energy_uj);
+    gpu_usage_add_energy(&job->gpu, &values[ENERGY_J], NULL);
 }
 
 static void write_table(struct listing *listing)
@@ -286,6 +299,7 @@ static void write_table(struct listing *listing)
     struct reading *reading = listing->reading;
     uint64_t given = 0, missing = 0;
     struct cpu_time total = { 0 };
+    struct gpu_gaps gaps = { 0 };
     g_auto(Scan) meters = { 0 };
     GHashTableIter iter;
     struct job *job;
@@ -299,12 +313,14 @@ static void write_table(struct listing *listing)
         if (!job->is_shown)
             continue;
         complete(job, &meters);
+        gpu_usage_write(&job->gpu, &job->values[FIRST_OF_GPU], &gaps);
         memcpy(table_add_row(reading->table), job->values, sizeof job->values);
         sampled_add_cpu_time(&total, &job->time);
         given |= job->covered;
         missing |= ~job->covered;
     }
     sampled_report(reading, &total, given, missing);
+    gpu_usage_report(reading, &gaps);
 }
 
 static bool is_in_shown_job(struct reading *reading, int64_t process, void *data)
@@ -326,6 +342,7 @@ static void fill(struct reading *reading)
     coverage_read_energy(reading);
     read_stays(&listing);
     sum_usage(&listing);
+    gpu_usage_sum(reading, find_gpu_sums, processes);
     write_table(&listing);
     losses_report(reading, is_in_shown_job, &listing);
 }

@@ -35,6 +35,7 @@ static const struct {
     [CATALOG_PEER] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_SIZE] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_CPU] = { "0, 0", ONE_ROW, "1" },
+    [CATALOG_GPU] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_DOMAIN] = { "d.node, d.in_total", "domain d WHERE d.id = :id", "1" },
 };
 

@@ -2,8 +2,11 @@
 #include <string.h>
 
 #include "model/each.h"
+#include "model/energy.h"
+#include "model/window.h"
 #include "query/coverage.h"
 #include "query/forest.h"
+#include "query/gpu_usage.h"
 #include "query/losses.h"
 #include "query/place_groups.h"
 #include "query/sampled.h"
@@ -15,7 +18,8 @@ enum {
     IPC,
     ENERGY_J,
     ENERGY_WITH_IDLE_J,
-    MEASURES
+    FIRST_OF_GPU,
+    MEASURES = FIRST_OF_GPU + GPU_MEASURES
 };
 
 static const struct column measures[MEASURES] = {
@@ -24,11 +28,13 @@ static const struct column measures[MEASURES] = {
     [IPC] = { "ipc", TYPE_REAL, "instructions per cycle, where both are counted" },
     [ENERGY_J] = USAGE_ENERGY_COLUMN,
     [ENERGY_WITH_IDLE_J] = USAGE_ENERGY_WITH_IDLE_COLUMN,
+    [FIRST_OF_GPU] = GPU_COLUMNS,
 };
 
 /* A group's sums. */
 struct sums {
     struct cpu_time time;
+    struct gpu_sums gpu;
     int64_t counts[];
 };
 
@@ -153,13 +159,27 @@ static void add_plain_row(struct groups *groups, const struct scan *scan,
     add_amount(scan->reading, groups_find(groups, key), &amount);
 }
 
+/* Rows of any table must come to one group where the request does not tell them apart. */
+static struct group_key key_without_place(const struct scan *scan, const struct series *series)
+{
+    struct group_key key = groups_key(scan->reading, series, scan->window_s);
+    const struct place *nowhere = places_unsampled(scan->reading);
+
+    key.labels[CATALOG_FUNCTION] = nowhere->function_label;
+    key.labels[CATALOG_LOCATION] = nowhere->location_label;
+    return key;
+}
+
 static void sum_rows(struct reading *reading, const struct facts *facts, struct groups *groups)
 {
     bool is_packed = strcmp(facts->columns, STACK_COLUMNS) == 0;
     g_auto(PlaceGroups) finder = { 0 };
     g_auto(Forest) forest = { 0 };
     g_auto(Scan) scan = { 0 };
+    GBytes *no_gpu = catalog_entry_if_used(reading, CATALOG_GPU, GPU_NONE)->label;
 
+    if (!no_gpu)
+        return;
     if (is_packed) {
         place_groups_init(&finder, groups);
         forest_init(&forest, reading, sizeof(struct place *));
@@ -170,9 +190,10 @@ static void sum_rows(struct reading *reading, const struct facts *facts, struct 
 
         if (!cpu)
             continue;
-        struct group_key key = groups_key(reading, series, scan.window_s);
+        struct group_key key = key_without_place(&scan, series);
 
         key.labels[CATALOG_CPU] = cpu;
+        key.labels[CATALOG_GPU] = no_gpu;
         if (is_packed) {
             place_groups_enter(&finder, &key);
             add_leaves(&finder, &forest, &scan, series);
@@ -180,6 +201,24 @@ static void sum_rows(struct reading *reading, const struct facts *facts, struct 
             add_plain_row(groups, &scan, series, &key, facts->has_functions);
         }
     }
+}
+
+/* A GPU's work joins the time that no sample showed, which has no CPU or function either. */
+static struct gpu_sums *find_gpu_sums(const struct scan *scan, const struct series *series,
+                                      GBytes *gpu, void *groups)
+{
+    struct reading *reading = scan->reading;
+    struct group_key key = key_without_place(scan, series);
+    struct group *group;
+
+    key.labels[CATALOG_GPU] = gpu;
+    key.labels[CATALOG_CPU] = catalog_entry_if_used(reading, CATALOG_CPU, CPU_NONE)->label;
+    if (!key.labels[CATALOG_CPU] || !places_unsampled(reading)->is_selected)
+        return NULL;
+    group = groups_find(groups, &key);
+    group->covered |=
+        COVERED_CPU_TIME | coverage_of_window(reading->coverage, series->node->id, scan->window_s);
+    return &((struct sums *)group->sums)->gpu;
 }
 
 /* Where the counters for ipc are, if there are both. */
@@ -203,7 +242,7 @@ static void add_columns(struct table *table, const GArray *counters, const struc
 }
 
 static void write_values(struct value *values, const struct group *group, size_t counter_count,
-                         const struct ipc_counters *ipc)
+                         const struct ipc_counters *ipc, struct gpu_gaps *gaps)
 {
     const struct sums *sums = (const struct sums *)group->sums;
     struct value *counts;
@@ -220,6 +259,8 @@ static void write_values(struct value *values, const struct group *group, size_t
         values++;
     }
     sampled_write_energy(values, &sums->time, group->covered);
+    gpu_usage_add_energy(&sums->gpu, &values[0], &values[1]);
+    gpu_usage_write(&sums->gpu, values + FIRST_OF_GPU - ENERGY_J, gaps);
 }
 
 static void write_table(struct reading *reading, const struct groups *groups)
@@ -229,19 +270,21 @@ static void write_table(struct reading *reading, const struct groups *groups)
                                 .instructions = counter_of_name(counters, "instructions") };
     uint64_t given = 0, missing = 0;
     struct cpu_time total = { 0 };
+    struct gpu_gaps gaps = { 0 };
 
     ipc.exist = ipc.cycles < counters->len && ipc.instructions < counters->len;
     add_columns(reading->table, counters, &ipc);
     for (size_t i = 0; i < groups->all->len && !reading->error; i++) {
         const struct group *group = groups->all->pdata[i];
 
-        write_values(groups_add_row(groups, group), group, counters->len, &ipc);
+        write_values(groups_add_row(groups, group), group, counters->len, &ipc, &gaps);
         sampled_add_cpu_time(&total, &((const struct sums *)group->sums)->time);
         given |= group->covered;
         missing |= ~group->covered;
     }
     coverage_note_counters(reading, given, missing);
     sampled_report(reading, &total, given, missing);
+    gpu_usage_report(reading, &gaps);
 }
 
 static const struct tables *choose_tables(const struct request *request)
@@ -287,6 +330,7 @@ static void fill(struct reading *reading)
     sum_rows(reading, &facts, &groups);
     if (tables->second.table)
         sum_rows(reading, &tables->second, &groups);
+    gpu_usage_sum(reading, find_gpu_sums, &groups);
     sampled_close_groups(&groups);
     write_table(reading, &groups);
     if (request_groups_by(request, DIMENSION_FUNCTION))
@@ -294,7 +338,8 @@ static void fill(struct reading *reading)
     losses_report(reading, losses_of_selected, NULL);
 }
 
-#define OF_USAGE (DIMENSIONS_OF_SAMPLES | DIMENSION_BIT(DIMENSION_FUNCTION))
+#define OF_USAGE                                                                                   \
+    (DIMENSIONS_OF_SAMPLES | DIMENSION_BIT(DIMENSION_FUNCTION) | DIMENSION_BIT(DIMENSION_GPU))
 
 const struct view view_usage = {
     .name = "usage",

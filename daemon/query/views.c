@@ -91,6 +91,9 @@ const struct dimension dimensions[DIMENSIONS] = {
     [DIMENSION_CPU] = {
         { "cpu", TYPE_INTEGER, "the CPU's number" },
         CATALOG_CPU, .sql = "nullif(:id, -1)" },
+    [DIMENSION_GPU] = {
+        { "gpu", TYPE_INTEGER, "the GPU's number on its node; null for work on CPUs" },
+        CATALOG_GPU, .sql = "nullif(:id, -1)" },
     [DIMENSION_PHASE] = {
         { "phase", TYPE_TEXT, "the innermost phase; null outside any" },
         CATALOG_PATH, .sql = "t.name" },

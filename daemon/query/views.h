@@ -37,6 +37,7 @@ enum catalog_kind {
     CATALOG_PEER,
     CATALOG_SIZE, /* by class */
     CATALOG_CPU,
+    CATALOG_GPU,
     CATALOG_DOMAIN,
     CATALOGS,
     CATALOG_NONE = CATALOGS,
@@ -57,6 +58,7 @@ enum dimension_id {
     DIMENSION_RANK,
     DIMENSION_THREAD,
     DIMENSION_CPU,
+    DIMENSION_GPU,
     DIMENSION_PHASE,
     DIMENSION_REGION,
     DIMENSION_PATH,

@@ -170,6 +170,18 @@ static void write_usage(struct writer *writer, const struct window *window, int6
                           integer(row->idle_uj)));
 }
 
+static void write_gpus(struct writer *writer, const struct window *window, int64_t time_s)
+{
+    EACH (struct gpu_row, row, window->gpus)
+        statements_run(
+            &writer->statements, "gpu_usage",
+            VALUES(integer(time_s),
+                   integer(ids_series(writer->ids, &(struct series_key){ row->process })),
+                   integer(row->gpu), integer(row->in_total), integer(row->rated_ns),
+                   integer(row->busy_ns), integer(row->memory_bytes), integer(row->is_metered),
+                   integer(row->energy_uj), integer(row->idle_uj)));
+}
+
 static void write_measurements(struct writer *writer, const struct window *window, int64_t time_s)
 {
     struct statements *statements = &writer->statements;
@@ -184,6 +196,7 @@ static void write_measurements(struct writer *writer, const struct window *windo
                               integer(row->enabled_ns), integer(row->running_ns)));
     EACH (struct usage_row, row, window->usage)
         write_usage(writer, window, time_s, row);
+    write_gpus(writer, window, time_s);
     code_write(&writer->code, window, time_s, writer->progress.open_from_s);
     EACH (struct phase_row, row, window->phases) {
         const struct phase_total *total = &row->total;

@@ -331,6 +331,27 @@ CREATE TABLE energy (
     PRIMARY KEY (step_s, time_s, domain)
 ) WITHOUT ROWID;
 
+-- What a process had of one GPU, which it held from first_s to until_s. The series has no thread,
+-- path or state. Its kernels ran for busy_ns out of rated_ns, the time for which that is known.
+-- memory_bytes is its peak, or -1. If the GPU was metered, energy_uj is its share above idle and
+-- idle_uj that of the rest; with in_total, they may be added to those in usage.
+CREATE TABLE gpu_usage (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    gpu INTEGER NOT NULL,
+    in_total INTEGER NOT NULL,
+    first_s INTEGER NOT NULL,
+    until_s INTEGER NOT NULL,
+    rated_ns INTEGER NOT NULL,
+    busy_ns INTEGER NOT NULL,
+    memory_bytes INTEGER NOT NULL,
+    metered INTEGER NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    idle_uj INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, series, gpu)
+) WITHOUT ROWID;
+
 -- What could not be measured, for one process or (process 0) the node. Kinds: model/loss.c.
 CREATE TABLE loss (
     step_s INTEGER NOT NULL,

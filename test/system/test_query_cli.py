@@ -72,7 +72,7 @@ def test_formats_give_the_same_rows(tmp_path):
         "a          1  1.000         -                   -",
     ]
     as_csv = phasor(*query, "format=csv", "limit=1")
-    assert as_csv.stdout == ",".join(answer["columns"]) + "\nbb,1,2.0,,\n"
+    assert as_csv.stdout == ",".join(answer["columns"]) + "\nbb,1,2.0" + "," * (len(answer["columns"]) - 3) + "\n"
     assert "cut after row 1 of 2" in as_csv.stderr
 
 

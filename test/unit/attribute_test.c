@@ -61,7 +61,7 @@ static void add_meter(struct bench *bench, const char *domain, bool in_total, in
     static struct domain domains[2];
     struct meter_step step = { &domains[in_total], 0, NS_PER_S, energy_uj };
 
-    domains[in_total] = (struct domain){ domain, .in_total = in_total };
+    domains[in_total] = (struct domain){ domain, .in_total = in_total, .gpu = GPU_NONE };
     g_array_append_val(bench->batch.meter_steps, step);
 }
 
