@@ -7,7 +7,7 @@ DAEMON_FLAGS := $(BASE_FLAGS) -Idaemon -Iagent -I$(BUILD)/include \
 	-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_56 \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(DAEMON_PACKAGES)))
 DAEMON_LIBS := -pthread -Wl,--as-needed \
-	$(shell $(PKG_CONFIG) --silence-errors --libs $(DAEMON_PACKAGES)) -lpfm -liberty -lm
+	$(shell $(PKG_CONFIG) --silence-errors --libs $(DAEMON_PACKAGES)) -lpfm -liberty -lm -ldl
 
 DAEMON_MAINS := $(wildcard daemon/cmd/phasor.c daemon/cmd/phasord.c)
 DAEMON_SOURCES := $(filter-out $(DAEMON_MAINS),$(wildcard daemon/*/*.c))

@@ -14,6 +14,7 @@
 #include "cmd/console.h"
 #include "cmd/preload.h"
 #include "cmd/settings.h"
+#include "collect/gpu_driver.h"
 #include "collect/meter_search.h"
 #include "collect/refusal.h"
 #include "counter.h"
@@ -146,6 +147,11 @@ static void check_meters(struct doctor *doctor, const char *sys_root)
     meter_search_clear(&search);
 }
 
+static void check_gpu(void *doctor, bool works, const char *detail)
+{
+    say(doctor, works, "gpus", "%s", detail);
+}
+
 static bool check_clock(struct doctor *doctor)
 {
     static const char subject[] = "cycle counter";
@@ -211,6 +217,7 @@ static bool examine(struct doctor *doctor, const struct settings *settings)
                 "cycles can be sampled; try others with --events");
     can_run &= check_counters(doctor, settings->events, sees_kernel);
     check_meters(doctor, settings->sys_root);
+    gpu_driver_try(doctor->opener, settings->sys_root, check_gpu, doctor);
     check_clock(doctor);
     check_cgroups(doctor);
     check_wrappers(doctor);

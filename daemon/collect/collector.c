@@ -5,6 +5,7 @@
 #include "collect/arrivals.h"
 #include "collect/census.h"
 #include "collect/clocks.h"
+#include "collect/gpu_owners.h"
 #include "collect/meters.h"
 #include "collect/sampler.h"
 #include "collect/watch.h"
@@ -107,6 +108,7 @@ static void fill_batch(struct collector *collector, bool is_last)
         batch->node_busy_ns += step->domain->in_total && !step->domain->inside ? step->busy_ns : 0;
     }
     meters_report(collector->meters, batch->window);
+    gpu_owners_close_window(meters_gpus(collector->meters), tasks, collector->sources);
 }
 
 static void hand_over_batch(struct collector *collector)

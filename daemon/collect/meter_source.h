@@ -9,6 +9,7 @@ struct meter_site {
     const char *sys_root;
     struct opener *opener; /* between meter_site_lock() and meter_site_unlock() */
     GMutex lock;
+    struct gpus *gpus; /* or NULL */
 };
 
 struct meter_reading {

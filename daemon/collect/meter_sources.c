@@ -1,4 +1,5 @@
 /* The table of the sources of energy readings. */
+#include "collect/gpus.h"
 #include "collect/meter_source.h"
 #include "model/each.h"
 
@@ -6,6 +7,7 @@ extern const struct meter_source powercap_source;
 
 const struct meter_source *const meter_sources[] = {
     &powercap_source,
+    &nvml_source,
     NULL,
 };
 

@@ -4,6 +4,7 @@
 
 #include "collect/clocks.h"
 #include "collect/crew.h"
+#include "collect/gpus.h"
 #include "collect/ledger.h"
 #include "collect/meter_search.h"
 #include "collect/node_busy.h"
@@ -14,7 +15,6 @@
 #define RUN_PERIOD_NS (10 * NS_PER_MS)
 #define LAST_PERIOD_NS (2 * NS_PER_MS)
 #define SEARCH_PERIOD_S 10
-/* A GPU's driver may have to wake it first. */
 #define SEARCH_PATIENCE_NS (3 * NS_PER_S)
 #define READING_PATIENCE_NS (150 * NS_PER_MS)
 /* Less than this at the very end is the meter's last update, which never came. */
@@ -212,6 +212,18 @@ static gint64 run_scout(struct chore *chore)
     return next_beat_us(SEARCH_PERIOD_S * NS_PER_S, 0) + 100;
 }
 
+static void search_for_gpus(void *data)
+{
+    struct meters *meters = data;
+
+    g_mutex_lock(&meters->crew.lock);
+    EACH_POINTER (struct scout, scout, meters->scouts) {
+        if (scout->source == &nvml_source)
+            crew_hurry(&meters->crew, &scout->chore);
+    }
+    g_mutex_unlock(&meters->crew.lock);
+}
+
 static bool have_searched(void *data)
 {
     EACH_POINTER (struct scout, scout, ((struct meters *)data)->scouts) {
@@ -246,6 +258,7 @@ struct meters *meters_new(const struct opener *opener, const char *sys_root, boo
         .until_ns = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
         .gaps = g_array_new(FALSE, TRUE, GAP_KINDS * sizeof(int64_t)),
     };
+    meters->site.gpus = gpus_new(opener, sys_root, search_for_gpus, meters);
     g_mutex_init(&meters->site.lock);
     g_mutex_init(&meters->searching);
     meter_search_init(&meters->search, &meters->site);
@@ -320,6 +333,11 @@ void meters_take(struct meters *meters, GArray *steps)
     g_mutex_unlock(&meters->crew.lock);
 }
 
+struct gpus *meters_gpus(const struct meters *meters)
+{
+    return meters->site.gpus;
+}
+
 const GPtrArray *meters_domains(const struct meters *meters)
 {
     return meters->domains;
@@ -365,6 +383,7 @@ static bool have_ended(void *data)
 
 void meters_finish(struct meters *meters, uint64_t end_ns)
 {
+    gpus_finish(meters->site.gpus);
     g_mutex_lock(&meters->crew.lock);
     meters->end_ns = end_ns;
     if (meters->busy)
@@ -413,5 +432,5 @@ bool meters_pause(struct meters *meters, bool is_paused, uint64_t patience_ns)
     bool is_done = crew_await(&meters->crew, have_let_go, meters, patience_ns / NS_PER_US);
 
     g_mutex_unlock(&meters->crew.lock);
-    return is_done;
+    return gpus_pause(meters->site.gpus, is_paused, patience_ns) && is_done;
 }

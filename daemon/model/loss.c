@@ -10,7 +10,8 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
     [LOSS_WINDOWS] = { "lost_windows", "seconds were measured but could not be stored" },
     [LOSS_GPU_READINGS] = { "lost_gpu_readings",
                             "times a GPU's processes could not be listed, and its energy went to "
-                            "none of them; `phasor doctor` says why" },
+                            "none of them; `phasor pause` was in force, or `phasor doctor` says "
+                            "why" },
     [LOSS_GPU_STRANGERS] = { "unknown_gpu_processes",
                              "times a GPU had a process that cannot be found in this pid "
                              "namespace; its share is other_j" },

@@ -25,6 +25,15 @@ static void close_all_but(int kept_fd)
     closedir(listing);
 }
 
+/* They are the profiled command's, whose pipes must end when it does. */
+static void leave_standard_files(void)
+{
+    int null_fd = open("/dev/null", O_RDWR);
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null_fd, fd);
+}
+
 static void let_alarm_kill(void)
 {
     sigset_t signals;
@@ -43,7 +52,7 @@ static bool serve_request(const struct operation_context *context, int fd)
 
     if (result < 0 && result != -EINVAL)
         return false;
-    alarm(OPENER_TIMEOUT_S);
+    alarm(operation_timeout_s(request.operation));
     if (result == 0)
         result = operation_perform(context, &request, answer);
     result = channel_send_reply(fd, result, operation_gives_descriptor(request.operation),
@@ -56,7 +65,9 @@ G_GNUC_NORETURN static void serve(const struct operation_context *context, int f
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
-    prctl(PR_SET_NAME, "phasord-helper");
+    prctl(PR_SET_NAME, context->is_local ? "phasor-helper" : "phasord-helper");
+    if (context->is_local)
+        leave_standard_files();
     close_all_but(fd);
     let_alarm_kill();
     while (serve_request(context, fd))

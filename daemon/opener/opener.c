@@ -3,10 +3,11 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "opener/channel.h"
 #include "opener/descriptor.h"
-#include "opener/operations.h"
+#include "opener/helper.h"
 
 /* What an opener shares with its clones. */
 struct origin {
@@ -19,6 +20,7 @@ struct origin {
 struct opener {
     struct origin *origin;
     Descriptor helper_fd; /* none until a remote call needs it */
+    pid_t own_helper;     /* of a local one, or 0 */
 };
 
 static struct opener *new_opener(struct origin *origin)
@@ -78,17 +80,26 @@ static int ask_supervisor(struct origin *origin, uint8_t request, GByteArray *an
     return failure ?: result;
 }
 
+static int start_helper(struct opener *opener, GByteArray *answer)
+{
+    if (!opener->origin->context.is_local)
+        return ask_supervisor(opener->origin, CONTROL_NEW_HELPER, answer);
+    if (opener->own_helper > 0)
+        waitpid(opener->own_helper, NULL, WNOHANG);
+    return helper_start(&opener->origin->context, &opener->own_helper);
+}
+
 static int send_to_helper(struct opener *opener, const struct operation_request *request,
                           GByteArray *answer)
 {
     /* The helper's alarm comes first, but FUSE can hold even a process that was killed. */
-    static const struct timeval patience = { .tv_sec = OPENER_TIMEOUT_S + 1 };
+    struct timeval patience = { .tv_sec = operation_timeout_s(request->operation) + 1 };
 
     if (opener->helper_fd >= 0 &&
         channel_send_request(opener->helper_fd, request, sizeof *request) == 0)
         return 0;
     descriptor_clear(&opener->helper_fd);
-    opener->helper_fd = ask_supervisor(opener->origin, CONTROL_NEW_HELPER, answer);
+    opener->helper_fd = start_helper(opener, answer);
     if (opener->helper_fd < 0)
         return opener->helper_fd;
     setsockopt(opener->helper_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
@@ -99,7 +110,7 @@ static int call(struct opener *opener, const struct operation_request *request, 
 {
     int result;
 
-    if (opener->origin->context.is_local)
+    if (opener->origin->context.is_local && !operation_uses_gpus(request->operation))
         return operation_perform(&opener->origin->context, request, answer);
     result = send_to_helper(opener, request, answer);
     if (result == 0 && channel_receive_reply(opener->helper_fd, &result, answer) < 0) {
@@ -243,4 +254,33 @@ int opener_list_threads(struct opener *opener, uint32_t pid, GArray *threads)
 int opener_list_processes(struct opener *opener, GArray *pids)
 {
     return call_for_elements(opener, OPERATION_LIST_PROCESSES, 0, pids);
+}
+
+int opener_read_gpu(struct opener *opener, uint32_t index, uint64_t since_us,
+                    struct gpu_facts *facts, GArray *processes)
+{
+    struct operation_request request = { .operation = OPERATION_READ_GPU,
+                                         .pid = index,
+                                         .start = since_us };
+    g_autoptr(GByteArray) answer = g_byte_array_new();
+    int result = call(opener, &request, answer);
+
+    if (result < 0)
+        return result;
+    memcpy(facts, answer->data, sizeof *facts);
+    g_array_append_vals(processes, answer->data + sizeof *facts,
+                        (answer->len - sizeof *facts) / sizeof(struct gpu_process));
+    return 0;
+}
+
+void opener_release_gpus(struct opener *opener)
+{
+    char end;
+
+    if (opener->helper_fd >= 0)
+        call_for_descriptor(opener, &(struct operation_request){ OPERATION_RELEASE_GPUS });
+    /* Its end of the channel closes with its other files. */
+    if (opener->helper_fd >= 0 && shutdown(opener->helper_fd, SHUT_WR) == 0)
+        recv(opener->helper_fd, &end, sizeof end, 0);
+    descriptor_clear(&opener->helper_fd);
 }

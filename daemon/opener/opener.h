@@ -6,9 +6,12 @@
 
 #include "model/event_spec.h"
 #include "model/process_facts.h"
+#include "opener/gpu_facts.h"
 
 /* A remote call that takes longer fails with -ETIMEDOUT, and its helper is replaced. */
 #define OPENER_TIMEOUT_S 5
+/* The driver takes seconds to wake each GPU that nothing holds. */
+#define OPENER_GPU_TIMEOUT_S 60
 
 #define OPENER_DEBUG_DIR "/usr/lib/debug"
 
@@ -81,3 +84,13 @@ struct thread_ids {
 /* Each appends to an array: of struct thread_ids, and of uint32_t. */
 int opener_list_threads(struct opener *opener, uint32_t pid, GArray *threads);
 int opener_list_processes(struct opener *opener, GArray *pids);
+
+/* An opener that makes these two calls makes no others. A local one too performs them in a helper,
+ * which ends with the calling thread.
+ *
+ * Reads the GPU with that index of NVML's. Appends struct gpu_process, with their use since a time
+ * in µs of the Unix epoch, or without it for 0. Returns 0, or a negative errno. */
+int opener_read_gpu(struct opener *opener, uint32_t index, uint64_t since_us,
+                    struct gpu_facts *facts, GArray *processes);
+/* Returns once the helper has ended, or has not answered in time. */
+void opener_release_gpus(struct opener *opener);

@@ -16,6 +16,8 @@ static operation_function *const operations[OPERATION_KINDS] = {
     [OPERATION_LIST_MAPPINGS] = operation_list_mappings,
     [OPERATION_LIST_THREADS] = operation_list_threads,
     [OPERATION_LIST_PROCESSES] = operation_list_processes,
+    [OPERATION_READ_GPU] = operation_read_gpu,
+    [OPERATION_RELEASE_GPUS] = operation_release_gpus,
 };
 
 void operation_context_init(struct operation_context *context, const char *sys_root, bool is_local)

@@ -18,6 +18,9 @@ enum operation {
     OPERATION_LIST_MAPPINGS,  /* for each, a struct mapping_facts and then its terminated path */
     OPERATION_LIST_THREADS,   /* struct thread_ids */
     OPERATION_LIST_PROCESSES, /* uint32_t */
+    /* struct gpu_facts and then struct gpu_process; pid is the index, and start the time */
+    OPERATION_READ_GPU,
+    OPERATION_RELEASE_GPUS,
     OPERATION_KINDS,
 };
 
@@ -44,6 +47,17 @@ static inline bool operation_gives_descriptor(uint32_t operation)
     return operation < OPERATION_INSPECT;
 }
 
+/* These get a helper also from a local opener, and more time. */
+static inline bool operation_uses_gpus(uint32_t operation)
+{
+    return operation == OPERATION_READ_GPU || operation == OPERATION_RELEASE_GPUS;
+}
+
+static inline unsigned operation_timeout_s(uint32_t operation)
+{
+    return operation_uses_gpus(operation) ? OPENER_GPU_TIMEOUT_S : OPENER_TIMEOUT_S;
+}
+
 /* All return a negative errno on failure: -EINVAL for a request that is not allowed. */
 typedef int operation_function(const struct operation_context *context,
                                const struct operation_request *request, GByteArray *answer);
@@ -57,3 +71,4 @@ operation_function operation_open_meter, operation_open_kernel_symbols;
 operation_function operation_open_perf_map, operation_open_debug_file;
 operation_function operation_inspect;
 operation_function operation_list_mappings, operation_list_threads, operation_list_processes;
+operation_function operation_read_gpu, operation_release_gpus;
