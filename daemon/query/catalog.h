@@ -4,10 +4,12 @@
 
 #include "query/table.h"
 
+#define DOMAIN_GPU_IN_TOTAL 2
+
 struct entry {
     int64_t id;
     /* A process's node and job, a path's parent and whether it is inferred, or a domain's node and
-     * in_total. */
+     * in_total, which is DOMAIN_GPU_IN_TOTAL for a GPU. */
     int64_t owner, detail;
     /* Its struct values for by=; equal ones have one address. NULL if it is not selected. */
     GBytes *label;

@@ -194,7 +194,10 @@ void coverage_read_energy(struct reading *reading)
         add_saturating(&coverage->metered_ns, MAX(span_ns - longest_ns, 0));
         longest_ns = MAX(longest_ns, span_ns);
         coverage->has_unfitted |= scan_integer(&scan, METER_UNFITTED_NS) > 0;
-        cover(coverage, window, COVERED_ENERGY);
+        coverage->anywhere |= COVERED_ENERGY;
+        /* A GPU's meter says nothing of the work on CPUs. */
+        if (domain->detail != DOMAIN_GPU_IN_TOTAL)
+            window->covered |= COVERED_ENERGY;
     }
 }
 

@@ -140,21 +140,13 @@ void gpu_usage_sum(struct reading *reading, gpu_sums_finder *find, void *data)
     close_window(edges);
 }
 
-static void add_to_value(struct value *value, int64_t amount)
-{
-    value->is_set = true;
-    add_saturating(&value->integer, amount);
-}
-
 void gpu_usage_add_energy(const struct gpu_sums *sums, struct value *energy,
                           struct value *with_idle)
 {
-    if (!sums->is_in_total)
-        return;
-    add_to_value(energy, sums->energy_uj);
+    add_saturating(&energy->integer, sums->energy_uj);
     if (with_idle) {
-        add_to_value(with_idle, sums->energy_uj);
-        add_to_value(with_idle, sums->idle_uj);
+        add_saturating(&with_idle->integer, sums->energy_uj);
+        add_saturating(&with_idle->integer, sums->idle_uj);
     }
 }
 

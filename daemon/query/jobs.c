@@ -282,6 +282,7 @@ static void complete(struct job *job, struct scan *meters)
     /* A job without usage used none, as long as anything of its time is kept. */
     if (!job->covered && job->span.to_ns >= scope->first_s * NS_PER_S && scope->end_s)
         job->covered = COVERED_CPU_TIME | (values[NODE_ENERGY_J].is_set ? COVERED_ENERGY : 0);
+    job->covered |= job->gpu.is_in_total ? COVERED_ENERGY : 0;
     if (!job->covered)
         reading_note(reading, "cpu_s is null for jobs from before the oldest window that is kept");
     values[START] = value_integer(job->life.from_ns);

@@ -36,7 +36,8 @@ static const struct {
     [CATALOG_SIZE] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_CPU] = { "0, 0", ONE_ROW, "1" },
     [CATALOG_GPU] = { "0, 0", ONE_ROW, "1" },
-    [CATALOG_DOMAIN] = { "d.node, d.in_total", "domain d WHERE d.id = :id", "1" },
+    [CATALOG_DOMAIN] = { "d.node, d.in_total * (1 + (d.name GLOB 'gpu-*'))",
+                         "domain d WHERE d.id = :id", "1" },
 };
 
 #define JOB_START JOB_FACT("j.start_ns", "min(own.start_ns)")

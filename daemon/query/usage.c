@@ -275,8 +275,9 @@ static void write_table(struct reading *reading, const struct groups *groups)
     ipc.exist = ipc.cycles < counters->len && ipc.instructions < counters->len;
     add_columns(reading->table, counters, &ipc);
     for (size_t i = 0; i < groups->all->len && !reading->error; i++) {
-        const struct group *group = groups->all->pdata[i];
+        struct group *group = groups->all->pdata[i];
 
+        group->covered |= ((struct sums *)group->sums)->gpu.is_in_total ? COVERED_ENERGY : 0;
         write_values(groups_add_row(groups, group), group, counters->len, &ipc, &gaps);
         sampled_add_cpu_time(&total, &((const struct sums *)group->sums)->time);
         given |= group->covered;

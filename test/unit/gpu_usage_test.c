@@ -207,6 +207,19 @@ static void test_a_gpu_inside_another_meter_is_not_added_again(void **state)
     assert_near(store_rig_ask(bench->rig, ALICE, "usage", "energy_j"), 0, 0);
 }
 
+static void test_a_gpu_alone_gives_work_on_cpus_no_energy(void **state)
+{
+    struct bench *bench = *state;
+    struct usage_row work = { { 3 }, .samples = 1, .amount = NS_PER_S };
+
+    run(bench, 0, 100, CLIENTS({ 1, 1, 1, 1 }));
+    g_array_append_val(bench->batch.window->events, ((struct event_row){ "cpu-clock" }));
+    g_array_append_val(bench->batch.window->usage, work);
+    close_second(bench);
+    assert_rows(bench->db, ADMINISTRATOR, "usage by=pid", "pid,energy_j;3,;1,100.0;");
+    assert_rows(bench->db, ADMINISTRATOR, "jobs", "job,energy_j;b,;a,100.0;");
+}
+
 static void test_idle_power_ignores_cooling_and_unseen_programs(void **state)
 {
     struct bench *bench = *state;
@@ -289,6 +302,7 @@ int main(void)
         TEST(test_processes_that_follow_one_another_add_up_neither_use_nor_memory),
         TEST(test_without_utilisation_shares_are_equal_and_say_so),
         TEST(test_a_gpu_inside_another_meter_is_not_added_again),
+        TEST(test_a_gpu_alone_gives_work_on_cpus_no_energy),
         TEST(test_idle_power_ignores_cooling_and_unseen_programs),
         TEST(test_energy_goes_to_nobody_once_the_list_of_processes_is_old),
         TEST(test_nothing_is_lost_to_rounding),
