@@ -12,7 +12,8 @@ DAEMON_LIBS := -pthread -Wl,--as-needed \
 DAEMON_MAINS := $(wildcard daemon/cmd/phasor.c daemon/cmd/phasord.c)
 DAEMON_SOURCES := $(filter-out $(DAEMON_MAINS),$(wildcard daemon/*/*.c))
 PROGRAMS := $(DAEMON_MAINS:daemon/cmd/%.c=$(BUILD)/bin/%)
-GENERATED := $(BUILD)/include/sql_files.inc $(BUILD)/include/pprof.pb-c.h
+GENERATED := $(BUILD)/include/sql_files.inc $(BUILD)/include/builtin_groups.inc \
+	$(BUILD)/include/pprof.pb-c.h
 SQL_FILES := $(sort $(wildcard schema/*.sql schema/*/*.sql))
 
 .PHONY: libraries-present install-daemon
@@ -26,6 +27,10 @@ libraries-present:
 $(BUILD)/include/sql_files.inc: $(SQL_FILES) schema/embed
 	@mkdir -p $(@D)
 	schema/embed $(SQL_FILES) >$@
+
+$(BUILD)/include/builtin_groups.inc: etc/builtin-groups.conf schema/embed
+	@mkdir -p $(@D)
+	schema/embed $< >$@
 
 $(BUILD)/include/%.pb-c.c $(BUILD)/include/%.pb-c.h: daemon/query/%.proto | libraries-present
 	@mkdir -p $(@D)

@@ -8,4 +8,5 @@ install: install-service
 install-service:
 	sed 's|@PREFIX@|$(PREFIX)|' etc/phasord.service.in | install -D -m 644 /dev/stdin $(UNIT_FILE)
 	install -D -m 644 etc/phasor.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/phasor.conf
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/phasor etc/phasor.conf docs/daemon.md
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/phasor etc/phasor.conf etc/builtin-groups.conf \
+		docs/daemon.md

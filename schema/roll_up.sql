@@ -68,6 +68,12 @@ SELECT ?2, time_s / ?2 * ?2, series, gpu, max(in_total), min(first_s), max(until
 FROM gpu_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, gpu;
 
+INSERT INTO memory
+SELECT ?2, time_s / ?2 * ?2, node, sum(span_ns), sum(bytes),
+       CASE WHEN count(read_bytes) = count(*) THEN sum(read_bytes) END
+FROM memory WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, node;
+
 INSERT INTO loss
 SELECT ?2, time_s / ?2 * ?2, node, process, kind, CAST(total(count) AS INTEGER)
 FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4

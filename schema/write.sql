@@ -75,6 +75,11 @@ SELECT id FROM event WHERE name = ?1;
 -- = add_event
 INSERT INTO event (name) VALUES (?1);
 
+-- = formula
+INSERT INTO formula (node, name, formula) VALUES (?, ?, ?);
+-- = drop_repeated_formulas
+DELETE FROM formula WHERE id NOT IN (SELECT max(id) FROM formula GROUP BY node, name, formula);
+
 -- = find_domain
 SELECT id FROM domain WHERE node = ?1 AND name = ?2;
 -- = add_domain
@@ -136,6 +141,11 @@ INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
 ON CONFLICT (step_s, time_s, domain) DO UPDATE SET
     span_ns = span_ns + ?3, unfitted_ns = unfitted_ns + ?4, attributed_uj = attributed_uj + ?5,
     idle_uj = idle_uj + ?6, other_uj = other_uj + ?7;
+
+-- = memory
+INSERT INTO memory VALUES (1, ?1, ?2, ?3, ?4, ?5)
+ON CONFLICT (step_s, time_s, node) DO UPDATE SET
+    span_ns = span_ns + ?3, bytes = bytes + ?4, read_bytes = read_bytes + ?5;
 
 -- = loss
 INSERT INTO loss VALUES (1, ?1, ?2, ?3, ?4, ?5)

@@ -11,4 +11,5 @@ int command_exec(int argc, char **argv, GError **error);
 int command_query(int argc, char **argv, GError **error);
 int command_export(int argc, char **argv, GError **error);
 int command_token(int argc, char **argv, GError **error);
+int command_events(int argc, char **argv, GError **error);
 int command_doctor(int argc, char **argv, GError **error);

@@ -65,33 +65,47 @@ static char *unquote(char *value, GError **error)
     return g_strdup(cut_comment(value));
 }
 
+static char *spell_as_key(const char *text)
+{
+    return g_strdelimit(g_ascii_strdown(text, -1), " \t_", '-');
+}
+
+/* Takes over the key and the value. */
+static bool append(GPtrArray *entries, unsigned line, char *key, char *value)
+{
+    struct config_entry *entry = g_new(struct config_entry, 1);
+
+    *entry = (struct config_entry){ line, key, value };
+    g_ptr_array_add(entries, entry);
+    return true;
+}
+
 static bool add_entry(GPtrArray *entries, unsigned line, const char *key, char *quoted,
                       GError **error)
 {
-    g_autofree char *name = g_strdelimit(g_ascii_strdown(key, -1), " _", '-');
+    g_autofree char *name = spell_as_key(key);
     g_autofree char *value = unquote(quoted, error);
 
     if (!value)
         return false;
-    for (guint i = 0; i < entries->len; i++) {
+    for (guint i = entries->len; i--;) {
         const struct config_entry *known = entries->pdata[i];
 
+        if (!known->key)
+            break;
         if (!strcmp(known->key, name))
             return !strcmp(known->value, value) ||
                    error_set(error, ERROR_INVALID,
                              "this key has another value on line %u; keep one", known->line);
     }
-    struct config_entry *entry = g_new(struct config_entry, 1);
-
-    *entry = (struct config_entry){ line, g_steal_pointer(&name), g_steal_pointer(&value) };
-    g_ptr_array_add(entries, entry);
-    return true;
+    return append(entries, line, g_steal_pointer(&name), g_steal_pointer(&value));
 }
 
-static bool parse_line(GPtrArray *entries, unsigned line, char *text, const char *section,
+static bool parse_line(GPtrArray *entries, unsigned line, char *text, const char *only,
                        GError **error)
 {
     g_autoptr(GKeyFile) file = g_key_file_new();
+    const char *section = only ?: "NAME";
 
     if (!*text || starts_comment(*text))
         return true;
@@ -109,6 +123,8 @@ static bool parse_line(GPtrArray *entries, unsigned line, char *text, const char
     if (is_header) {
         g_autofree char *name = g_key_file_get_start_group(file);
 
+        if (!only)
+            return append(entries, line, NULL, spell_as_key(g_strstrip(name)));
         return !g_ascii_strcasecmp(g_strstrip(name), section) ||
                error_set_unknown(error, "section", name, (const char *[]){ section, NULL });
     }

@@ -17,6 +17,7 @@
 #include "collect/gpu_driver.h"
 #include "collect/meter_search.h"
 #include "collect/refusal.h"
+#include "collect/uncore.h"
 #include "counter.h"
 #include "endpoints.h"
 #include "model/each.h"
@@ -105,6 +106,15 @@ static bool check_counters(struct doctor *doctor, const GArray *events, bool see
                                                     : "can be sampled");
     }
     return all_work;
+}
+
+static bool check_uncore(struct doctor *doctor, const GArray *events)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!uncore_try(doctor->opener, events, &error))
+        return say(doctor, false, "memory traffic", "%s", error->message);
+    return !events->len || say(doctor, true, "memory traffic", "from %u counters", events->len);
 }
 
 static bool check_kernel_names(struct doctor *doctor)
@@ -215,7 +225,8 @@ static bool examine(struct doctor *doctor, const struct settings *settings)
     check_kernel_names(doctor);
     check_event(doctor, "hardware counters", without_kernel(cycles), getpid(),
                 "cycles can be sampled; try others with --events");
-    can_run &= check_counters(doctor, settings->events, sees_kernel);
+    can_run &= check_counters(doctor, settings->events.counters, sees_kernel);
+    can_run &= check_uncore(doctor, settings->events.uncore);
     check_meters(doctor, settings->sys_root);
     gpu_driver_try(doctor->opener, settings->sys_root, check_gpu, doctor);
     check_clock(doctor);

@@ -15,6 +15,7 @@ static const struct command {
     { "query", "show a view of what was measured", command_query },
     { "export", "write stacks for pprof or a flame graph", command_export },
     { "token", "print a token for the daemon's TCP port", command_token },
+    { "events", "list the counters and groups that --events can name", command_events },
     { "doctor", "say what this node can measure, and how to get the rest", command_doctor },
 };
 

@@ -58,9 +58,11 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
 {
     bool is_daemon = setup.tree_pid < 0;
     g_autofree char *boot_id = read_boot_id();
-    struct writer_setup store = {
-        store_path, settings->node, boot_id, { settings->max_size_bytes, is_daemon }
-    };
+    struct writer_setup store = { store_path,
+                                  settings->node,
+                                  boot_id,
+                                  { settings->max_size_bytes, is_daemon },
+                                  settings->events.formulas };
     struct resumption resumption = { 0 };
     struct writer *writer = writer_new(&store, &resumption, error);
 
@@ -80,7 +82,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
         setup.node = settings->node;
         setup.sys_root = settings->sys_root;
         setup.rate_hz = settings->rate_hz;
-        setup.counters = settings->events;
+        setup.counters = settings->events.counters;
+        setup.uncore = settings->events.uncore;
         setup.resumption = &resumption;
         setup.code = stacks_sink(pipeline->stacks);
         setup.passed = release_windows;

@@ -7,7 +7,6 @@
 
 #include "cmd/config_file.h"
 #include "cmd/preload.h"
-#include "collect/event_names.h"
 #include "model/error.h"
 
 #define DEFAULT_CONFIG "/etc/phasor/phasor.conf"
@@ -47,15 +46,6 @@ static bool set_rate(void *field, const char *value, GError **error)
         return refuse(error, value, "a whole number from 1 to " G_STRINGIFY(RATE_MAX_HZ));
     *(unsigned *)field = rate_hz;
     return true;
-}
-
-static bool set_events(void *field, const char *value, GError **error)
-{
-    GArray **events = field;
-
-    g_clear_pointer(events, g_array_unref);
-    *events = event_names_parse(value, error);
-    return *events != NULL;
 }
 
 static bool set_wrappers(void *field, const char *value, GError **error)
@@ -118,10 +108,12 @@ static const struct option {
       .defaults = { [SETTINGS_EXEC] = "auto" }, .is_list = true },
     { "rate", "HZ", "Samples a second on each busy CPU", FIELD(rate_hz, set_rate),
       .users = FOR(DAEMON) | FOR(RUN), .defaults = { "99", "499" } },
-    { "events", "LIST", "Events beside CPU time, or none (default: what the node has)",
-      FIELD(events, set_events), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR), .is_list = true },
-    { "sys-root", "DIR", "Look for energy meters below this folder", FIELD(sys_root, set_text),
-      .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
+    { "events", "LIST", "Events and groups beside CPU time, or none (default: what the node has)",
+      FIELD(event_list, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR), .is_list = true },
+    { "groups", "FILE", "Add this file's groups of events (default: " GROUP_FILE_DEFAULT ")",
+      FIELD(groups, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR) },
+    { "sys-root", "DIR", "Look for energy meters and PMUs below this folder",
+      FIELD(sys_root, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
       .defaults = { "/sys", "/sys", [SETTINGS_DOCTOR] = "/sys" } },
     { "node", "NAME", "This node's name in answers (default: the host name)", FIELD(node, set_name),
       .users = FOR(DAEMON) | FOR(RUN) },
@@ -166,6 +158,11 @@ static bool is_for(const struct option *option, enum settings_user user)
     return option->users & 1u << user;
 }
 
+static bool is_event_list(const struct option *option)
+{
+    return option->offset_bytes == offsetof(struct settings, event_list);
+}
+
 static bool apply(struct settings *settings, const struct option *option, const char *value,
                   GError **error)
 {
@@ -184,6 +181,8 @@ static bool apply_entry(struct settings *settings, const struct config_entry *en
         *next_key++ = options[i].name;
         if (strcmp(options[i].name, entry->key) != 0)
             continue;
+        if (is_event_list(&options[i]))
+            settings->event_list_line = entry->line;
         if (apply(settings, &options[i], entry->value, error))
             return true;
         g_prefix_error(error, "%s: ", entry->key);
@@ -208,9 +207,14 @@ static bool apply_text(struct settings *settings, const char *text, size_t size_
     return entries != NULL;
 }
 
+static const char *config_path(char **named)
+{
+    return named ? named[g_strv_length(named) - 1] : DEFAULT_CONFIG;
+}
+
 static bool apply_file(struct settings *settings, char **named, GError **error)
 {
-    const char *path = named ? named[g_strv_length(named) - 1] : DEFAULT_CONFIG;
+    const char *path = config_path(named);
     g_autofree char *shown = g_utf8_make_valid(path, -1);
     g_autoptr(GError) failure = NULL;
     g_autofree char *text = NULL;
@@ -238,12 +242,32 @@ static bool apply_arguments(struct settings *settings, const struct command_line
         g_autofree char *value = options[i].is_list ? g_strjoinv(",", values)
                                                     : g_strdup(values[g_strv_length(values) - 1]);
 
+        if (is_event_list(&options[i]))
+            settings->event_list_line = 0;
         if (!apply(settings, &options[i], value, error)) {
             g_prefix_error(error, "--%s: ", options[i].name);
             return false;
         }
     }
     return true;
+}
+
+/* Last, since it depends on --groups and --sys-root. */
+static bool choose_events(struct settings *settings, const char *config, GError **error)
+{
+    g_autoptr(GArray) groups = group_file_load(settings->groups, group_file_cpu(), error);
+    g_autofree char *shown = g_utf8_make_valid(config, -1);
+
+    if (!groups)
+        return false;
+    if (event_choice_make(&settings->events, groups, settings->sys_root, settings->event_list,
+                          error))
+        return true;
+    if (settings->event_list_line)
+        g_prefix_error(error, "%s: line %u: events: ", shown, settings->event_list_line);
+    else
+        g_prefix_error(error, "--events: ");
+    return false;
 }
 
 /* Every value is taken as a file name, which GOption passes on whatever the locale. */
@@ -351,7 +375,8 @@ bool settings_parse(struct settings *settings, enum settings_user user, int argc
 
     if (!read_arguments(user, argc, argv, &given, error) ||
         (user == SETTINGS_DAEMON && !apply_file(settings, given.values[0], error)) ||
-        !apply_arguments(settings, &given, error)) {
+        !apply_arguments(settings, &given, error) ||
+        (user != SETTINGS_EXEC && !choose_events(settings, config_path(given.values[0]), error))) {
         settings_clear(settings);
         return false;
     }
@@ -362,7 +387,9 @@ bool settings_parse(struct settings *settings, enum settings_user user, int argc
 
 void settings_clear(struct settings *settings)
 {
-    g_clear_pointer(&settings->events, g_array_unref);
+    event_choice_clear(&settings->events);
+    g_free(settings->event_list);
+    g_free(settings->groups);
     g_free(settings->sys_root);
     g_free(settings->node);
     g_free(settings->db);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "cmd/event_choice.h"
+
 enum settings_user {
     SETTINGS_DAEMON,
     SETTINGS_RUN,
@@ -15,7 +17,9 @@ enum settings_user {
 /* Checked, with the defaults filled in. */
 struct settings {
     unsigned rate_hz;
-    GArray *events; /* struct event_spec; NULL for "what the node has" */
+    struct event_choice events;
+    char *event_list, *groups; /* what those were made from; NULL unless given */
+    unsigned event_list_line;  /* in the configuration file */
     char *sys_root;
     char *node;
     uint64_t max_size_bytes;

@@ -8,6 +8,7 @@
 #include "collect/gpu_owners.h"
 #include "collect/meters.h"
 #include "collect/sampler.h"
+#include "collect/uncore.h"
 #include "collect/watch.h"
 
 /* How long to sleep between passes over the rings. A process must be probed while it lives, and
@@ -33,6 +34,7 @@ struct collector {
     GArray *sources;
     struct sampler *sampler;
     struct meters *meters;
+    struct uncore *uncore;
     struct arrivals *arrivals;
     struct tasks tasks;
     struct batch batch;
@@ -99,6 +101,8 @@ static void fill_batch(struct collector *collector, bool is_last)
     batch->window->is_upkeep = watch_saw_only_upkeep(tasks, collector->window_ns);
     agents_close_window(tasks->agents, is_last);
     sampler_close_window(collector->sampler, batch);
+    if (collector->uncore)
+        uncore_close_window(collector->uncore, batch->window, is_last);
     if (is_last)
         meters_finish(collector->meters, collector->drained_ns);
     meters_take(collector->meters, batch->meter_steps);
@@ -286,6 +290,11 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
         collector->epoll_fd, sources, error);
     if (!collector->sampler)
         return NULL;
+    if (setup->uncore && setup->uncore->len) {
+        collector->uncore = uncore_new(setup->opener, setup->uncore, error);
+        if (!collector->uncore)
+            return NULL;
+    }
     collector->window_ns = collector->drained_ns = clock_raw_ns();
     collector->time_s = drained_epoch_ns(collector) / NS_PER_S;
     if (is_tree(collector))

@@ -11,6 +11,7 @@ struct collector_setup {
     const char *node, *sys_root;
     unsigned rate_hz;
     const GArray *counters; /* struct event_spec, or NULL for what the node has */
+    const GArray *uncore;   /* struct uncore_event; may be NULL */
     /* A child of ours that waits to call exec, or -1 to watch every process. */
     int32_t tree_pid;
     uint32_t daemon_pid;

@@ -1,97 +1,13 @@
-/* Resolves event names: perf's own from a table, and the rest through libpfm4. */
+/* Resolves event names: generic ones and raw codes, then those of sysfs, then libpfm4's. */
 #include "collect/event_names.h"
 
 #include <perfmon/pfmlib_perf_event.h>
 #include <string.h>
 
+#include "collect/event_generic.h"
+#include "collect/event_sysfs.h"
+#include "model/each.h"
 #include "model/error.h"
-
-/* In each list of names, the first is the one that answers use. */
-#define NAMES_MAX 5
-
-static const struct plain_event {
-    uint32_t type;
-    uint64_t config;
-    const char *names[NAMES_MAX];
-} plain_events[] = {
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, { "cycles", "cpu-cycles" } },
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, { "instructions" } },
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_REFERENCES, { "cache-references" } },
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES, { "cache-misses" } },
-    { PERF_TYPE_HARDWARE,
-      PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
-      { "branches", "branch-instructions" } },
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES, { "branch-misses" } },
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_BUS_CYCLES, { "bus-cycles" } },
-    { PERF_TYPE_HARDWARE,
-      PERF_COUNT_HW_STALLED_CYCLES_FRONTEND,
-      { "stalled-cycles-frontend", "idle-cycles-frontend" } },
-    { PERF_TYPE_HARDWARE,
-      PERF_COUNT_HW_STALLED_CYCLES_BACKEND,
-      { "stalled-cycles-backend", "idle-cycles-backend" } },
-    { PERF_TYPE_HARDWARE, PERF_COUNT_HW_REF_CPU_CYCLES, { "ref-cycles" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, { "cpu-clock", "none" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, { "task-clock" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, { "page-faults", "faults" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN, { "minor-faults" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ, { "major-faults" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, { "context-switches", "cs" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS, { "cpu-migrations", "migrations" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_ALIGNMENT_FAULTS, { "alignment-faults" } },
-    { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_EMULATION_FAULTS, { "emulation-faults" } },
-};
-
-static const char *const cache_names[][NAMES_MAX] = {
-    [PERF_COUNT_HW_CACHE_L1D] = { "L1-dcache", "l1d", "l1-d", "L1-data" },
-    [PERF_COUNT_HW_CACHE_L1I] = { "L1-icache", "l1i", "l1-i", "L1-instruction" },
-    [PERF_COUNT_HW_CACHE_LL] = { "LLC" },
-    [PERF_COUNT_HW_CACHE_DTLB] = { "dTLB", "d-tlb", "Data-TLB" },
-    [PERF_COUNT_HW_CACHE_ITLB] = { "iTLB", "i-tlb", "Instruction-TLB" },
-    [PERF_COUNT_HW_CACHE_BPU] = { "branch", "bpu", "btb", "bpc" },
-    [PERF_COUNT_HW_CACHE_NODE] = { "node" },
-};
-
-/* By operation, then accesses and misses. */
-static const char *const cache_use_names[][2][NAMES_MAX] = {
-    [PERF_COUNT_HW_CACHE_OP_READ] = { { "loads", "load", "read" },
-                                      { "load-misses", "load-miss", "read-misses", "misses" } },
-    [PERF_COUNT_HW_CACHE_OP_WRITE] = { { "stores", "store", "write" },
-                                       { "store-misses", "store-miss", "write-misses" } },
-    [PERF_COUNT_HW_CACHE_OP_PREFETCH] = { { "prefetches", "prefetch" },
-                                          { "prefetch-misses", "prefetch-miss" } },
-};
-
-static void add_generic(GArray *generic, uint32_t type, uint64_t config, const char *start,
-                        const char *end)
-{
-    struct event_spec spec = { .type = type, .config = config };
-
-    g_snprintf(spec.name, sizeof(spec.name), "%s%s%s", start, *end ? "-" : "", end);
-    g_array_append_val(generic, spec);
-}
-
-static void add_cache_events(GArray *generic, uint64_t cache, const char *cache_name)
-{
-    for (uint64_t op = 0; op < G_N_ELEMENTS(cache_use_names); op++)
-        for (uint64_t misses = 0; misses < 2; misses++)
-            for (const char *const *use = cache_use_names[op][misses]; *use; use++)
-                add_generic(generic, PERF_TYPE_HW_CACHE, cache | op << 8 | misses << 16, cache_name,
-                            *use);
-}
-
-/* One struct event_spec for each spelling, an event's own name before its aliases. */
-static GArray *list_generic(void)
-{
-    GArray *generic = g_array_new(false, false, sizeof(struct event_spec));
-
-    for (size_t i = 0; i < G_N_ELEMENTS(plain_events); i++)
-        for (const char *const *name = plain_events[i].names; *name; name++)
-            add_generic(generic, plain_events[i].type, plain_events[i].config, *name, "");
-    for (size_t cache = 0; cache < G_N_ELEMENTS(cache_names); cache++)
-        for (const char *const *name = cache_names[cache]; *name; name++)
-            add_cache_events(generic, cache, *name);
-    return generic;
-}
 
 static bool resolve_generic(const GArray *generic, const char *name, struct event_spec *spec)
 {
@@ -142,22 +58,33 @@ static int resolve_model_specific(const char *name, struct event_spec *spec)
     return status;
 }
 
-static void list_unit_masks(const pfm_event_info_t *event, GPtrArray *names)
+/* Returns whether it has any. */
+static bool list_unit_masks(const pfm_event_info_t *event, event_names_visit *visit, void *data)
 {
+    bool has_any = false;
+
     for (int i = 0; i < event->nattrs; i++) {
         pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
-        if (pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask) == PFM_SUCCESS &&
-            mask.type == PFM_ATTR_UMASK)
-            g_ptr_array_add(names, g_strconcat(event->name, ":", mask.name, NULL));
+        if (pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+            mask.type != PFM_ATTR_UMASK)
+            continue;
+        g_autofree char *name = g_strconcat(event->name, ":", mask.name, NULL);
+        g_autofree char *description =
+            g_strdup_printf("%s (%s)", mask.desc ?: "", event->desc ?: "");
+
+        visit(data, "libpfm4", name, description);
+        has_any = true;
     }
+    return has_any;
 }
 
 /* Returns whether libpfm4 knows this CPU. */
-static bool list_model_specific(GPtrArray *names)
+static bool list_model_specific(event_names_visit *visit, void *data)
 {
     bool knows_cpu = false;
 
+    pfm_initialize();
     for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
         pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 
@@ -167,54 +94,13 @@ static bool list_model_specific(GPtrArray *names)
         knows_cpu |= id != PFM_PMU_INTEL_X86_ARCH;
         for (int i = pmu.first_event; i != -1; i = pfm_get_event_next(i)) {
             pfm_event_info_t event = { .size = sizeof(event) };
-            guint before = names->len;
 
-            if (pfm_get_event_info(i, PFM_OS_NONE, &event) != PFM_SUCCESS)
-                continue;
-            list_unit_masks(&event, names);
-            if (names->len == before)
-                g_ptr_array_add(names, g_strdup(event.name));
+            if (pfm_get_event_info(i, PFM_OS_NONE, &event) == PFM_SUCCESS &&
+                !list_unit_masks(&event, visit, data))
+                visit(data, "libpfm4", event.name, event.desc);
         }
     }
     return knows_cpu;
-}
-
-static bool refuse(const GArray *generic, const char *name, int status, GError **error)
-{
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-
-    if (status == PFM_ERR_ATTR_VAL || status == PFM_ERR_ATTR_SET || status == PFM_ERR_FEATCOMB) {
-        g_autofree char *shown = g_utf8_make_valid(name, -1);
-
-        return error_set(error, ERROR_INVALID, "event “%s”: %s", shown, pfm_strerror(status));
-    }
-    for (guint i = 0; i < generic->len; i++)
-        g_ptr_array_add(names, g_strdup(g_array_index(generic, struct event_spec, i).name));
-    bool knows_cpu = list_model_specific(names);
-
-    g_ptr_array_add(names, NULL);
-    error_set_unknown(error, "event", name, (const char *const *)names->pdata);
-    if (!knows_cpu && strpbrk(name, "_."))
-        g_prefix_error(error, "libpfm4 does not know this CPU, so use a generic name or a raw code "
-                              "such as r01c2: ");
-    return false;
-}
-
-/* Cuts :u, :k or :uk off the name. */
-static void take_levels(char *name, bool *user, bool *kernel)
-{
-    char *colon;
-
-    while ((colon = strrchr(name, ':'))) {
-        const char *levels = g_strchug(colon + 1);
-
-        if (!*levels || levels[strspn(levels, "ukUK")])
-            return;
-        *user |= strpbrk(levels, "uU") != NULL;
-        *kernel |= strpbrk(levels, "kK") != NULL;
-        *colon = '\0';
-        g_strchomp(name);
-    }
 }
 
 static bool same_counter(const struct event_spec *a, const struct event_spec *b)
@@ -223,74 +109,226 @@ static bool same_counter(const struct event_spec *a, const struct event_spec *b)
            a->config2 == b->config2;
 }
 
-/* However an event was spelled, it has one column. */
-static void name_canonically(const GArray *generic, struct event_spec *spec)
+/* The generic event that counts the same, under its own name; or NULL. */
+static const struct event_spec *find_generic(const GArray *generic, const struct event_spec *spec)
 {
-    for (guint i = 0; i < generic->len; i++) {
-        if (same_counter(&g_array_index(generic, struct event_spec, i), spec)) {
-            g_strlcpy(spec->name, g_array_index(generic, struct event_spec, i).name,
-                      sizeof(spec->name));
-            break;
-        }
+    EACH (struct event_spec, known, generic) {
+        if (same_counter(known, spec))
+            return known;
     }
-    if (spec->exclude_user != spec->exclude_kernel)
-        g_strlcat(spec->name, spec->exclude_user ? ":k" : ":u", sizeof(spec->name));
+    return NULL;
 }
 
-static bool resolve(const GArray *generic, char *name, struct event_spec *spec, GError **error)
+bool event_names_list(const char *sys_root, event_names_visit *visit, void *data)
+{
+    g_autoptr(GArray) generic = event_generic_list();
+    g_autoptr(GArray) sysfs = event_sysfs_list(sys_root);
+
+    EACH (struct event_spec, spec, generic) {
+        if (find_generic(generic, spec) == spec)
+            visit(data, "generic", spec->name, event_generic_describe(spec));
+    }
+    EACH (struct sysfs_name, entry, sysfs)
+        visit(data, entry->is_uncore ? "uncore" : "sysfs", entry->name, entry->terms);
+    return list_model_specific(visit, data);
+}
+
+/* EVENT of PMU/EVENT/. */
+static char *short_name(const char *name)
+{
+    const char *start = strchr(name, '/') + 1;
+
+    return g_strndup(start, strcspn(start, "/"));
+}
+
+static void add_suggestion(void *names, const char *kind, const char *name, const char *description)
+{
+    g_ptr_array_add(names, g_strdup(name));
+}
+
+static bool refuse(const char *sys_root, const char *name, const char *const *others, int status,
+                   GError **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+
+    if (status == PFM_ERR_ATTR_VAL || status == PFM_ERR_ATTR_SET || status == PFM_ERR_FEATCOMB) {
+        g_autofree char *shown = g_utf8_make_valid(name, -1);
+
+        return error_set(error, ERROR_INVALID, "event “%s”: %s", shown, pfm_strerror(status));
+    }
+    g_autoptr(GArray) generic = event_generic_list();
+    g_autoptr(GArray) sysfs = event_sysfs_list(sys_root);
+
+    for (; others && *others; others++)
+        g_ptr_array_add(names, g_strdup(*others));
+    EACH (struct event_spec, spec, generic)
+        g_ptr_array_add(names, g_strdup(spec->name));
+    EACH (struct sysfs_name, entry, sysfs)
+        g_ptr_array_add(names, entry->is_core ? short_name(entry->name) : g_strdup(entry->name));
+    bool knows_cpu = list_model_specific(add_suggestion, names);
+
+    g_ptr_array_add(names, NULL);
+    error_set_unknown(error, "event", name, (const char *const *)names->pdata);
+    if (!knows_cpu && strpbrk(name, "_."))
+        g_prefix_error(error, "libpfm4 does not know this CPU, so use a name from `phasor events`, "
+                              "a raw code such as r01c2, or cpu/event=0xc2,umask=0x01/: ");
+    return false;
+}
+
+/* Where the levels start: after the last colon or, as perf writes them, the closing slash. */
+static char *find_levels(char *name)
+{
+    char *mark = strrchr(name, ':') ?: strrchr(name, '/');
+    char *levels = mark ? mark + 1 + strspn(mark + 1, " ") : NULL;
+
+    return levels && *levels && !levels[strspn(levels, "ukUK")] ? mark + (*mark == '/') : NULL;
+}
+
+const char *event_names_take_levels(char *name)
 {
     bool user = false, kernel = false;
 
-    take_levels(name, &user, &kernel);
-    if (strlen(name) + sizeof(":u") > sizeof(spec->name))
-        return refuse(generic, name, PFM_ERR_NOTFOUND, error);
-    if (!resolve_generic(generic, name, spec) && !resolve_raw(name, spec)) {
+    for (char *levels; (levels = find_levels(name)); g_strchomp(name)) {
+        user |= strpbrk(levels, "uU") != NULL;
+        kernel |= strpbrk(levels, "kK") != NULL;
+        *levels = '\0';
+    }
+    return user == kernel ? "" : user ? ":u" : ":k";
+}
+
+static bool resolve_sysfs(const char *sys_root, const char *text, struct event_spec *spec,
+                          bool *is_named, GError **error)
+{
+    g_autoptr(GArray) instances = event_sysfs_resolve(sys_root, text, error);
+
+    if (!instances)
+        return false;
+    const struct sysfs_event *event = &g_array_index(instances, struct sysfs_event, 0);
+
+    *spec = event->spec;
+    *is_named = event->is_named;
+    if (*event->cpumask)
+        return error_set(error, ERROR_INVALID,
+                         "%s counts for a whole socket, and cannot be sampled; the group `memory` "
+                         "reads such events",
+                         spec->name);
+    return instances->len == 1 ||
+           error_set(error, ERROR_INVALID, "%s fits %u PMUs; add the number of one, as in PMU_0",
+                     spec->name, instances->len);
+}
+
+/* The events of a core's PMU do without its name. Returns PMU/EVENT/, or NULL. */
+static char *find_core_event(const char *sys_root, const char *name)
+{
+    g_autoptr(GArray) sysfs = event_sysfs_list(sys_root);
+
+    EACH (struct sysfs_name, entry, sysfs) {
+        g_autofree char *own = short_name(entry->name);
+
+        if (entry->is_core && g_ascii_strcasecmp(own, name) == 0)
+            return g_steal_pointer(&entry->name);
+    }
+    return NULL;
+}
+
+static bool resolve_specific(const char *sys_root, const char *name, const char *const *others,
+                             struct event_spec *spec, bool *is_named, GError **error)
+{
+    if (strchr(name, '/'))
+        return resolve_sysfs(sys_root, name, spec, is_named, error);
+    g_autofree char *whole = find_core_event(sys_root, name);
+
+    if (!whole) {
         int status = resolve_model_specific(name, spec);
 
-        if (status != PFM_SUCCESS)
-            return refuse(generic, name, status, error);
+        return status == PFM_SUCCESS || refuse(sys_root, name, others, status, error);
     }
-    if (user || kernel) {
-        spec->exclude_user = !user;
-        spec->exclude_kernel = !kernel;
-    }
-    name_canonically(generic, spec);
+    if (!resolve_sysfs(sys_root, whole, spec, is_named, error))
+        return false;
+    g_autofree char *own = short_name(whole);
+
+    g_strlcpy(spec->name, own, sizeof(spec->name));
     return true;
 }
 
-static bool adds_nothing(const GArray *events, const struct event_spec *spec)
+bool event_names_resolve(const char *sys_root, const char *text, const char *const *others,
+                         struct event_spec *spec, GError **error)
 {
-    for (guint i = 0; i < events->len; i++) {
-        const struct event_spec *known = &g_array_index(events, struct event_spec, i);
+    g_autoptr(GArray) generic = event_generic_list();
+    g_autofree char *name = g_strdup(text);
+    const char *levels = event_names_take_levels(name);
+    bool is_named = false;
 
-        if (same_counter(known, spec) && known->exclude_user == spec->exclude_user &&
-            known->exclude_kernel == spec->exclude_kernel)
-            return true;
+    if (strlen(name) + sizeof(":u") > sizeof(spec->name))
+        return refuse(sys_root, name, others, PFM_ERR_NOTFOUND, error);
+    if (!resolve_generic(generic, name, spec) && !resolve_raw(name, spec) &&
+        !resolve_specific(sys_root, name, others, spec, &is_named, error))
+        return false;
+    if (*levels) {
+        spec->exclude_user = levels[1] == 'k';
+        spec->exclude_kernel = levels[1] == 'u';
     }
-    return spec->type == PERF_TYPE_SOFTWARE &&
-           (spec->config == PERF_COUNT_SW_CPU_CLOCK || spec->config == PERF_COUNT_SW_TASK_CLOCK);
+    /* However an event was spelled, it has one column. */
+    const struct event_spec *same = find_generic(generic, spec);
+
+    if (same && !is_named)
+        g_strlcpy(spec->name, same->name, sizeof(spec->name));
+    if (spec->exclude_user != spec->exclude_kernel)
+        g_strlcat(spec->name, spec->exclude_user ? ":k" : ":u", sizeof(spec->name));
+    return true;
+}
+
+bool event_names_add(GArray *events, const struct event_spec *spec, bool needs_name, GError **error)
+{
+    if (spec->type == PERF_TYPE_SOFTWARE &&
+        (spec->config == PERF_COUNT_SW_CPU_CLOCK || spec->config == PERF_COUNT_SW_TASK_CLOCK))
+        return true;
+    EACH (struct event_spec, known, events) {
+        bool has_name = g_ascii_strcasecmp(known->name, spec->name) == 0;
+        bool is_same = same_counter(known, spec) && known->exclude_user == spec->exclude_user &&
+                       known->exclude_kernel == spec->exclude_kernel;
+
+        if (is_same && (has_name || !needs_name))
+            return true;
+        if (has_name)
+            return error_set(error, ERROR_INVALID, "two different events are named %s", spec->name);
+    }
+    if (events->len == EVENTS_MAX)
+        return error_set(error, ERROR_INVALID, "more than %d events; leave some out", EVENTS_MAX);
+    g_array_append_vals(events, spec, 1);
+    return true;
+}
+
+GStrv event_names_split(const char *list)
+{
+    GPtrArray *items = g_ptr_array_new();
+
+    while (*list) {
+        const char *end = list;
+
+        for (bool is_inside = false; *end && (is_inside || *end != ','); end++)
+            is_inside ^= *end == '/';
+        g_autofree char *item = g_strstrip(g_strndup(list, end - list));
+
+        if (*item)
+            g_ptr_array_add(items, g_steal_pointer(&item));
+        list = end + (*end == ',');
+    }
+    g_ptr_array_add(items, NULL);
+    return (GStrv)g_ptr_array_free(items, false);
 }
 
 GArray *event_names_parse(const char *list, GError **error)
 {
     g_autoptr(GArray) events = g_array_new(false, false, sizeof(struct event_spec));
-    g_autoptr(GArray) generic = list_generic();
-    g_auto(GStrv) names = g_strsplit(list, ",", -1);
+    g_auto(GStrv) names = event_names_split(list);
 
     for (char **name = names; *name; name++) {
         struct event_spec spec = { 0 };
 
-        if (!*g_strstrip(*name))
-            continue;
-        if (!resolve(generic, *name, &spec, error))
+        if (!event_names_resolve("/sys", *name, NULL, &spec, error) ||
+            !event_names_add(events, &spec, false, error))
             return NULL;
-        if (adds_nothing(events, &spec))
-            continue;
-        if (events->len == EVENTS_MAX) {
-            error_set(error, ERROR_INVALID, "more than %d events; leave some out", EVENTS_MAX);
-            return NULL;
-        }
-        g_array_append_val(events, spec);
     }
     return g_steal_pointer(&events);
 }

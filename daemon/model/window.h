@@ -99,6 +99,19 @@ struct source_row {
     bool is_active;
 };
 
+enum memory_way {
+    MEMORY_READ,
+    MEMORY_WRITE,
+    MEMORY_EITHER,
+    MEMORY_WAYS
+};
+
+struct memory_row {
+    int64_t span_ns; /* 0 if nothing was counted */
+    int64_t bytes[MEMORY_WAYS];
+    bool has_ways;
+};
+
 struct loss_row {
     int64_t process; /* 0 for the node */
     enum loss_kind kind;
@@ -113,6 +126,7 @@ struct window {
     GArray *sources, *jobs, *processes, *cursors;
     GArray *events, *usage, *code, *phases, *energy, *losses;
     GArray *gpus;
+    struct memory_row memory;
     GPtrArray *sites;  /* located since an earlier window referred to them */
     GArray *ancestors; /* not stored */
 };

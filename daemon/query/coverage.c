@@ -126,17 +126,26 @@ void coverage_read(struct reading *reading)
     report_gaps(reading, seen_ns);
 }
 
+size_t coverage_find_counter(const struct coverage *coverage, int64_t event)
+{
+    const GArray *counters = coverage->counters;
+    size_t i = 0;
+
+    while (i < counters->len && g_array_index(counters, struct counter, i).event != event)
+        i++;
+    return i;
+}
+
 /* Gives COVERAGE_MAX_COUNTERS if there is no room for it. */
 static size_t find_counter(struct reading *reading, int64_t event)
 {
     GArray *counters = reading->coverage->counters;
     struct counter counter = { .event = event };
     g_autoptr(sqlite3_stmt) statement = NULL;
+    size_t known = coverage_find_counter(reading->coverage, event);
 
-    for (size_t i = 0; i < counters->len; i++) {
-        if (g_array_index(counters, struct counter, i).event == event)
-            return i;
-    }
+    if (known < counters->len)
+        return known;
     if (counters->len == COVERAGE_MAX_COUNTERS) {
         reading_note(reading, "only the first %d events of this range are shown",
                      COVERAGE_MAX_COUNTERS);

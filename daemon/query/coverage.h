@@ -35,6 +35,8 @@ void coverage_read_energy(struct reading *reading);
 void coverage_drop_counters(struct reading *reading, const char *reason);
 void coverage_free(struct coverage *coverage);
 
+/* Its place among the counters, or their number if it is none of them. */
+size_t coverage_find_counter(const struct coverage *coverage, int64_t event);
 uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t window_s);
 
 /* The table `energy`, and its columns. */

@@ -3,6 +3,7 @@
 #include "model/units.h"
 #include "query/catalog.h"
 #include "query/coverage.h"
+#include "query/derived.h"
 #include "query/places.h"
 #include "query/scope.h"
 
@@ -20,6 +21,7 @@ static void read_view(struct reading *reading, json_t *answer)
     sqlite3_progress_handler(reading->db, 0, NULL, NULL);
     table_finish(reading, answer);
     g_clear_pointer(&reading->places, places_free);
+    g_clear_pointer(&reading->derived, derived_free);
     g_clear_pointer(&reading->coverage, coverage_free);
     g_clear_pointer(&reading->scope, scope_free);
     g_clear_pointer(&reading->catalogs, catalogs_free);

@@ -16,6 +16,7 @@ struct reading {
     struct places *places;
     struct scope *scope;
     struct coverage *coverage;
+    struct derived *derived;
     struct table *table;
     json_t *quality, *notes;
     bool has_inferred;           /* some selected series is in an inferred phase */

@@ -63,6 +63,7 @@ static const char *const fixed[] = {
     [STATEMENT_SERIES] = "SELECT process, thread, path FROM series WHERE id = :id",
     [STATEMENT_NODE_NAME] = "SELECT name FROM node WHERE id = :id",
     [STATEMENT_EVENT_NAME] = "SELECT name FROM event WHERE id = :id",
+    [STATEMENT_FORMULAS] = "SELECT node, name, formula FROM formula ORDER BY id DESC",
     [STATEMENT_MISSING_SOURCES] = "SELECT node, name, detail FROM source WHERE NOT active",
     [STATEMENT_TREE] = "SELECT first_frame, packed FROM stack_tree"
                        " WHERE hour_s = :from AND node = :id ORDER BY first_frame",

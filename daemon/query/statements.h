@@ -60,6 +60,7 @@ enum fixed_statement {
     STATEMENT_SERIES,          /* for :id: process, thread, path */
     STATEMENT_NODE_NAME,       /* for :id */
     STATEMENT_EVENT_NAME,      /* for :id */
+    STATEMENT_FORMULAS,        /* the newest first: node, name, formula */
     STATEMENT_MISSING_SOURCES, /* node, name, detail */
     STATEMENT_TREE,            /* for the hour :from and the node :id: first_frame, packed */
     STATEMENT_PLACE,           /* for the location :id, always one row: PLACE_FUNCTION and so on */

@@ -5,6 +5,7 @@
 #include "model/energy.h"
 #include "model/window.h"
 #include "query/coverage.h"
+#include "query/derived.h"
 #include "query/forest.h"
 #include "query/gpu_usage.h"
 #include "query/losses.h"
@@ -15,8 +16,8 @@
 enum {
     SAMPLES,
     CPU_S,
-    IPC,
-    ENERGY_J,
+    DERIVED,
+    ENERGY_J = DERIVED + DERIVED_COLUMN_COUNT,
     ENERGY_WITH_IDLE_J,
     FIRST_OF_GPU,
     MEASURES = FIRST_OF_GPU + GPU_MEASURES
@@ -25,7 +26,7 @@ enum {
 static const struct column measures[MEASURES] = {
     [SAMPLES] = { "samples", TYPE_INTEGER, "samples of CPU time" },
     [CPU_S] = { "cpu_s", TYPE_DURATION_NS, "CPU time; a column for each counted event follows" },
-    [IPC] = { "ipc", TYPE_REAL, "instructions per cycle, where both are counted" },
+    [DERIVED] = DERIVED_COLUMNS,
     [ENERGY_J] = USAGE_ENERGY_COLUMN,
     [ENERGY_WITH_IDLE_J] = USAGE_ENERGY_WITH_IDLE_COLUMN,
     [FIRST_OF_GPU] = GPU_COLUMNS,
@@ -35,8 +36,14 @@ static const struct column measures[MEASURES] = {
 struct sums {
     struct cpu_time time;
     struct gpu_sums gpu;
-    int64_t counts[];
+    int64_t counts[]; /* and then a struct derived_sums for each derived column */
 };
+
+static struct derived_sums *derived_sums_of(const struct reading *reading,
+                                            const struct group *group)
+{
+    return (void *)&((struct sums *)group->sums)->counts[reading->coverage->counters->len];
+}
 
 #define FUNCTION_COLUMNS USAGE_COLUMNS ", function"
 #define USAGE_FUNCTION (USAGE_IDLE_UJ + 1)
@@ -63,31 +70,12 @@ static const struct tables program_line_tables = {
     { "stack_usage", STACK_COLUMNS, ":step < 60", 10, true },
 };
 
-/* Gives the number of counters if there is none. */
-static size_t counter_of_event(const GArray *counters, int64_t event)
-{
-    size_t i = 0;
-
-    while (i < counters->len && g_array_index(counters, struct counter, i).event != event)
-        i++;
-    return i;
-}
-
-static size_t counter_of_name(const GArray *counters, const char *name)
-{
-    size_t i = 0;
-
-    while (i < counters->len && strcmp(g_array_index(counters, struct counter, i).name, name) != 0)
-        i++;
-    return i;
-}
-
 /* A measured row, or a part of one. */
 struct amount {
     uint64_t covered;
     int64_t event;
     size_t counter;
-    struct cpu_time time; /* for a counter, cpu_ns alone is set, and is its count */
+    struct cpu_time time; /* for a counter, only samples and cpu_ns, which is its count */
 };
 
 static struct amount read_amount(const struct scan *scan, const struct series *series)
@@ -99,8 +87,10 @@ static struct amount read_amount(const struct scan *scan, const struct series *s
         .event = scan_integer(scan, USAGE_EVENT),
     };
 
+    derived_enter(scan->reading->derived, series->node->id, scan->window_s);
     if (amount.event) {
-        amount.counter = counter_of_event(coverage->counters, amount.event);
+        amount.counter = coverage_find_counter(coverage, amount.event);
+        amount.time.samples = scan_integer(scan, USAGE_SAMPLES);
         amount.time.cpu_ns = scan_integer(scan, USAGE_AMOUNT);
     } else {
         amount.time = sampled_read_cpu_time(scan);
@@ -114,6 +104,9 @@ static inline void add_amount(const struct reading *reading, struct group *group
     struct sums *sums = (struct sums *)group->sums;
 
     group->covered |= amount->covered;
+    derived_add(reading->derived, derived_sums_of(reading, group),
+                amount->event ? amount->counter : DERIVED_CPU_TIME, amount->time.samples,
+                amount->time.cpu_ns);
     if (!amount->event)
         sampled_add_cpu_time(&sums->time, &amount->time);
     else if (amount->counter < reading->coverage->counters->len)
@@ -221,43 +214,33 @@ static struct gpu_sums *find_gpu_sums(const struct scan *scan, const struct seri
     return &((struct sums *)group->sums)->gpu;
 }
 
-/* Where the counters for ipc are, if there are both. */
-struct ipc_counters {
-    bool exist;
-    size_t cycles, instructions;
-};
-
-static void add_columns(struct table *table, const GArray *counters, const struct ipc_counters *ipc)
+static void add_columns(struct reading *reading)
 {
-    table_add_columns(table, measures, IPC);
+    const GArray *counters = reading->coverage->counters;
+    struct table *table = reading->table;
+
+    table_add_columns(table, measures, DERIVED);
     for (size_t i = 0; i < counters->len; i++) {
         struct column column = { g_array_index(counters, struct counter, i).name, TYPE_INTEGER,
                                  NULL };
 
         table_add_columns(table, &column, 1);
     }
-    if (ipc->exist)
-        table_add_columns(table, &measures[IPC], 1);
+    derived_add_columns(reading->derived);
     table_add_columns(table, &measures[ENERGY_J], MEASURES - ENERGY_J);
 }
 
-static void write_values(struct value *values, const struct group *group, size_t counter_count,
-                         const struct ipc_counters *ipc, struct gpu_gaps *gaps)
+static void write_values(struct reading *reading, struct value *values, const struct group *group,
+                         struct gpu_gaps *gaps)
 {
     const struct sums *sums = (const struct sums *)group->sums;
-    struct value *counts;
 
     *values++ = value_integer(sums->time.samples);
     *values++ = value_if(group->covered & COVERED_CPU_TIME, sums->time.cpu_ns);
-    counts = values;
-    for (size_t i = 0; i < counter_count; i++)
+    for (size_t i = 0; i < reading->coverage->counters->len; i++)
         *values++ = value_if(group->covered >> i & 1 || sums->counts[i], sums->counts[i]);
-    if (ipc->exist) {
-        if (counts[ipc->instructions].is_set && sums->counts[ipc->cycles] > 0)
-            *values =
-                value_real((double)sums->counts[ipc->instructions] / sums->counts[ipc->cycles]);
-        values++;
-    }
+    derived_write(reading->derived, derived_sums_of(reading, group), values);
+    values += derived_count(reading->derived);
     sampled_write_energy(values, &sums->time, group->covered);
     gpu_usage_add_energy(&sums->gpu, &values[0], &values[1]);
     gpu_usage_write(&sums->gpu, values + FIRST_OF_GPU - ENERGY_J, gaps);
@@ -265,20 +248,16 @@ static void write_values(struct value *values, const struct group *group, size_t
 
 static void write_table(struct reading *reading, const struct groups *groups)
 {
-    const GArray *counters = reading->coverage->counters;
-    struct ipc_counters ipc = { .cycles = counter_of_name(counters, "cycles"),
-                                .instructions = counter_of_name(counters, "instructions") };
     uint64_t given = 0, missing = 0;
     struct cpu_time total = { 0 };
     struct gpu_gaps gaps = { 0 };
 
-    ipc.exist = ipc.cycles < counters->len && ipc.instructions < counters->len;
-    add_columns(reading->table, counters, &ipc);
+    add_columns(reading);
     for (size_t i = 0; i < groups->all->len && !reading->error; i++) {
         struct group *group = groups->all->pdata[i];
 
         group->covered |= ((struct sums *)group->sums)->gpu.is_in_total ? COVERED_ENERGY : 0;
-        write_values(groups_add_row(groups, group), group, counters->len, &ipc, &gaps);
+        write_values(reading, groups_add_row(groups, group), group, &gaps);
         sampled_add_cpu_time(&total, &((const struct sums *)group->sums)->time);
         given |= group->covered;
         missing |= ~group->covered;
@@ -326,8 +305,12 @@ static void fill(struct reading *reading)
                                "longer kept for each pid, rank, thread and cpu in this range; "
                                "ask without those, or without function, module, line and file");
     }
+    reading->derived = derived_new(reading);
+    size_t derived_bytes = derived_count(reading->derived) * sizeof(struct derived_sums);
+
     groups_init(&groups, reading,
-                sizeof(struct sums) / sizeof(int64_t) + reading->coverage->counters->len);
+                (sizeof(struct sums) + derived_bytes) / sizeof(int64_t) +
+                    reading->coverage->counters->len);
     sum_rows(reading, &facts, &groups);
     if (tables->second.table)
         sum_rows(reading, &tables->second, &groups);

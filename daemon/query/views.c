@@ -161,4 +161,4 @@ const struct dimension dimensions[DIMENSIONS] = {
 /* clang-format on */
 
 const struct view *const views[] = { &view_usage,  &view_phases, &view_stacks, &view_traffic,
-                                     &view_energy, &view_jobs,   NULL };
+                                     &view_energy, &view_memory, &view_jobs,   NULL };

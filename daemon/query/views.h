@@ -111,7 +111,8 @@ extern const struct dimension dimensions[DIMENSIONS];
 /* Ends with NULL. */
 extern const struct view *const views[];
 /* Each is declared beside the code that fills it. */
-extern const struct view view_usage, view_phases, view_stacks, view_traffic, view_energy, view_jobs;
+extern const struct view view_usage, view_phases, view_stacks, view_traffic, view_energy,
+    view_memory, view_jobs;
 
 #define DIMENSIONS_OF_PHASES                                                                       \
     (DIMENSION_BIT(DIMENSION_NODE) | DIMENSION_BIT(DIMENSION_USER) |                               \

@@ -3,6 +3,7 @@
 #include <pwd.h>
 
 #include "model/each.h"
+#include "model/formula.h"
 #include "store/code.h"
 #include "store/file.h"
 #include "store/merge.h"
@@ -26,6 +27,7 @@ struct writer {
     struct retention retention;
     int64_t node, wal_bytes;
     char *boot_id;
+    const GArray *formulas;
     GHashTable *user_names;
     struct progress progress;
 };
@@ -80,6 +82,7 @@ struct writer *writer_new(const struct writer_setup *setup, struct resumption *r
     statements_init(statements, db);
     writer->ids = ids_new(statements);
     writer->retention = setup->retention;
+    writer->formulas = setup->formulas;
     writer->boot_id = g_strdup(setup->boot_id);
     writer->user_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     if (choose_journal(writer, &statements->error))
@@ -182,6 +185,18 @@ static void write_gpus(struct writer *writer, const struct window *window, int64
                    integer(row->energy_uj), integer(row->idle_uj)));
 }
 
+static void write_memory(struct writer *writer, const struct memory_row *row, int64_t time_s)
+{
+    const int64_t *bytes = row->bytes;
+
+    if (row->span_ns)
+        statements_run(
+            &writer->statements, "memory",
+            VALUES(integer(time_s), integer(writer->node), integer(row->span_ns),
+                   integer(bytes[MEMORY_READ] + bytes[MEMORY_WRITE] + bytes[MEMORY_EITHER]),
+                   integer_unless(row->has_ways ? bytes[MEMORY_READ] : -1, -1)));
+}
+
 static void write_measurements(struct writer *writer, const struct window *window, int64_t time_s)
 {
     struct statements *statements = &writer->statements;
@@ -220,10 +235,23 @@ static void write_measurements(struct writer *writer, const struct window *windo
                               integer(row->span_ns), integer(row->unfitted_ns),
                               integer(row->attributed_uj), integer(row->idle_uj),
                               integer(row->other_uj)));
+    write_memory(writer, &window->memory, time_s);
     EACH (struct loss_row, row, window->losses)
         statements_run(statements, "loss",
                        VALUES(time, node, integer(row->process), text(loss_infos[row->kind].name),
                               integer(row->count)));
+}
+
+/* From the last to the first, since queries take the newest row first. */
+static void write_formulas(struct writer *writer)
+{
+    for (guint i = writer->formulas ? writer->formulas->len : 0; i--;) {
+        const struct formula *formula = &g_array_index(writer->formulas, struct formula, i);
+
+        statements_run(&writer->statements, "formula",
+                       VALUES(integer(writer->node), text(formula->column), text(formula->text)));
+    }
+    statements_run(&writer->statements, "drop_repeated_formulas", NULL);
 }
 
 /* In the first window's transaction, so that a crash before it leaves the cursors to resume. */
@@ -234,6 +262,7 @@ static void write_first_identities(struct writer *writer, const struct window *w
         VALUES(integer(statements_run(statements, "last_seen_ns", NULL)));
 
     statements_run(statements, "boot", VALUES(integer(writer->node), text(writer->boot_id)));
+    write_formulas(writer);
     statements_run(statements, "end_jobs", last_seen);
     statements_run(statements, "end_processes", last_seen);
     code_stand_in_for_held(&writer->code);

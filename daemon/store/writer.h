@@ -7,6 +7,7 @@
 struct writer_setup {
     const char *path, *node, *boot_id;
     struct retention retention;
+    const GArray *formulas; /* struct formula, which must last; may be NULL */
 };
 
 struct writer;

@@ -153,6 +153,15 @@ CREATE TABLE event (
 );
 INSERT INTO event VALUES (0, 'cpu-clock');
 
+-- A derived column of `usage`, over the names of events: see docs/events.md. In each window a
+-- column has the node's formula with the highest id whose events were all counted.
+CREATE TABLE formula (
+    id INTEGER PRIMARY KEY,
+    node INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    formula TEXT NOT NULL
+);
+
 -- Only domains that are in_total may be added up: the others lie inside or around them.
 CREATE TABLE domain (
     id INTEGER PRIMARY KEY,
@@ -350,6 +359,18 @@ CREATE TABLE gpu_usage (
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, gpu)
+) WITHOUT ROWID;
+
+-- What the node's memory controllers moved in span_ns. read_bytes is the part that was read, or
+-- NULL where the counters do not tell.
+CREATE TABLE memory (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    span_ns INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    read_bytes INTEGER,
+    PRIMARY KEY (step_s, time_s, node)
 ) WITHOUT ROWID;
 
 -- What could not be measured, for one process or (process 0) the node. Kinds: model/loss.c.

@@ -21,6 +21,7 @@ static const struct {
       "sum(calls), sum(wall_ns), sum(self_ns), sum(bytes), sum(messages), sum(nested_ns)", 1 },
     { "energy", "domain",
       "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj)", 1 },
+    { "memory", "node", "sum(span_ns), sum(bytes), sum(read_bytes)", 1 },
     { "loss", "node, process, kind", "sum(count)", 1 },
 };
 

@@ -64,8 +64,9 @@ static void test_counter_is_null_only_where_it_was_not_measured(void **state)
     query_store_run(db, "INSERT INTO event VALUES (1, 'cycles'), (2, 'instructions'), (3, 'old');"
                         "INSERT INTO coverage SELECT 1, t, 1, id, NS(1), NS(1) / id "
                         "FROM second, event WHERE t < T0 + 40 AND id IN (1, 2);"
-                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 5, 300, 0, 0),"
-                        "(1, T0 + 2, 2, 2, 1, 5, 100, 0, 0)");
+                        "INSERT INTO formula VALUES (1, 1, 'ipc', 'instructions / cycles');"
+                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 10, 300, 0, 0),"
+                        "(1, T0 + 2, 2, 2, 1, 10, 100, 0, 0)");
     assert_rows(db, 0, "usage by=pid",
                 "pid,samples,cycles,ipc;13,50,,;12,20,300,0.333333;11,10,0,;");
     assert_quality(db, "usage by=pid", "cycles is null where it was not measured");

@@ -60,7 +60,7 @@ static void test_defaults(void **state)
     assert_string_equal(settings.listen, "127.0.0.1:7427");
     assert_string_equal(settings.sys_root, "/sys");
     assert_string_equal(settings.node, g_get_host_name());
-    assert_true(!settings.events && !settings.user && !settings.admin_group);
+    assert_true(!settings.events.counters && !settings.user && !settings.admin_group);
 
     assert_true(parse(SETTINGS_RUN, WORDS("true")));
     assert_int_equal(settings.rate_hz, 499);
@@ -103,7 +103,7 @@ static void test_values_and_repeats(void **state)
 {
     assert_true(parse(SETTINGS_RUN, WORDS("--events=cs", "--rate=1", "--events=faults",
                                           "--rate=10000", "--max-size=1.5 gib", "app")));
-    assert_int_equal(settings.events->len, 2);
+    assert_int_equal(settings.events.counters->len, 2);
     assert_int_equal(settings.rate_hz, 10000);
     assert_int_equal(settings.max_size_bytes, 3 << 29);
     assert_true(parse_file("", 0, "--listen=[::1]:0"));
@@ -143,7 +143,7 @@ static void test_command_line_wins_over_the_file(void **state)
 
     assert_true(parse_file(text, strlen(text), "--events=cycles"));
     assert_int_equal(settings.rate_hz, 7);
-    assert_int_equal(settings.events->len, 1);
+    assert_int_equal(settings.events.counters->len, 1);
 }
 
 static void test_file_as_people_save_it(void **state)
