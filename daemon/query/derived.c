@@ -9,11 +9,14 @@
 #include "query/scope.h"
 
 #define MAX_RULES 64
+/* Events start and stop a moment apart. */
+#define SAME_SHARE 0.95
 
 struct term {
     size_t column, input;
     double weight;
     bool is_divisor;
+    bool is_whole; /* its events were on for all of the entered window, so that no count means 0 */
 };
 
 /* A formula whose inputs were all counted somewhere in the range. Nodes share it. */
@@ -46,7 +49,7 @@ struct derived {
     GArray *terms; /* that hold in the entered window */
 };
 
-static const struct facts span_facts = { "coverage", "node, event, enabled_ns", NULL, 1 };
+static const struct facts span_facts = { "coverage", "node, event, enabled_ns", "running_ns > 0", 1 };
 
 bool derived_name_is_taken(const char *name)
 {
@@ -228,26 +231,32 @@ size_t derived_count(const struct derived *derived)
     return derived->columns->len;
 }
 
-static int64_t enabled_ns(const struct derived *derived, const struct term *term)
+/* Returns whether the rule holds in the window. A ratio does only if its inputs were on for the
+ * same time, or a pause of the counters would lower every rate. */
+static bool enter_rule(struct derived *derived, const struct rule *rule)
 {
-    return MAX(derived->entered->enabled_ns[MIN(term->input, derived->counters->len)], 1);
-}
+    const int64_t *enabled_ns = derived->entered->enabled_ns;
+    size_t clock = derived->counters->len;
+    int64_t least_ns = INT64_MAX, most_ns = 0;
 
-/* In a long window some inputs may have been off for a while. The others are scaled down to the
- * same time, or a pause would lower every rate. */
-static void enter_rule(struct derived *derived, const struct rule *rule)
-{
-    int64_t least_ns = INT64_MAX;
+    for (size_t i = 0; i < rule->term_count; i++) {
+        int64_t input_ns = enabled_ns[MIN(rule->terms[i].input, clock)];
 
-    for (size_t i = 0; i < rule->term_count; i++)
-        least_ns = MIN(least_ns, enabled_ns(derived, &rule->terms[i]));
+        least_ns = MIN(least_ns, input_ns);
+        most_ns = MAX(most_ns, input_ns);
+    }
+    bool is_ratio = rule->terms[rule->term_count - 1].is_divisor;
+
+    if (!least_ns || (is_ratio && (double)least_ns < SAME_SHARE * (double)most_ns))
+        return false;
     for (size_t i = 0; i < rule->term_count; i++) {
         struct term term = rule->terms[i];
 
         term.column = rule->column;
-        term.weight *= (double)least_ns / enabled_ns(derived, &term);
+        term.is_whole = (double)least_ns >= SAME_SHARE * (double)enabled_ns[clock];
         g_array_append_val(derived->terms, term);
     }
+    return true;
 }
 
 void derived_enter(struct derived *derived, int64_t node, int64_t window_s)
@@ -257,17 +266,16 @@ void derived_enter(struct derived *derived, int64_t node, int64_t window_s)
     if (!derived->rules->len || (derived->entered && spans_equal(derived->entered, &key)))
         return;
     const GByteArray *places = g_hash_table_lookup(derived->node_rules, ID_KEY(node));
-    uint64_t covered = coverage_of_window(derived->reading->coverage, node, window_s), done = 0;
+    uint64_t done = 0;
 
     derived->entered = g_hash_table_lookup(derived->spans, &key);
     g_array_set_size(derived->terms, 0);
     for (size_t i = 0; places && derived->entered && i < places->len; i++) {
         const struct rule *rule = &g_array_index(derived->rules, struct rule, places->data[i]);
 
-        if (rule->inputs & ~covered || done >> rule->column & 1)
-            continue;
-        done |= UINT64_C(1) << rule->column;
-        enter_rule(derived, rule);
+        if (!(done >> rule->column & 1) && !(rule->inputs & derived->reading->coverage->dropped) &&
+            enter_rule(derived, rule))
+            done |= UINT64_C(1) << rule->column;
     }
 }
 
@@ -277,7 +285,8 @@ void derived_add(const struct derived *derived, struct derived_sums *sums, size_
     EACH (const struct term, term, derived->terms) {
         struct derived_sums *column = &sums[term->column];
 
-        column->has_side[term->is_divisor] = true;
+        column->is_ratio |= term->is_divisor;
+        column->is_measured |= term->is_whole || term->input == input;
         if (term->input != input)
             continue;
         column->sides[term->is_divisor] += term->weight * (double)amount;
@@ -294,16 +303,15 @@ void derived_add_columns(const struct derived *derived)
 void derived_write(struct derived *derived, const struct derived_sums *sums, struct value *values)
 {
     EACH (struct derived_column, column, derived->columns) {
-        bool is_ratio = sums->has_side[1];
         /* A difference of two sampled counts can fall below 0 by chance. */
-        double value = MAX(sums->sides[0], 0) / (is_ratio ? sums->sides[1] : 1);
+        double value = MAX(sums->sides[0], 0) / (sums->is_ratio ? sums->sides[1] : 1);
 
-        if (!sums->has_side[0]) {
+        if (!sums->is_measured) {
             if (!column->is_noted_missing)
                 reading_note(derived->reading,
-                             "%s is null where not all of its events were counted", column->name);
+                             "%s is null where its events were not all counted, or not for the same time", column->name);
             column->is_noted_missing = true;
-        } else if (is_ratio && (MIN(sums->samples[0], sums->samples[1]) < DERIVED_LEAST_SAMPLES ||
+        } else if (sums->is_ratio && (MIN(sums->samples[0], sums->samples[1]) < DERIVED_LEAST_SAMPLES ||
                                 sums->sides[1] <= 0)) {
             if (!column->is_noted_sparse)
                 reading_note(derived->reading,

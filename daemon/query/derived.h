@@ -25,7 +25,7 @@
 struct derived_sums {
     double sides[2]; /* above and below the line */
     int64_t samples[2];
-    bool has_side[2];
+    bool is_measured, is_ratio;
 };
 
 /* After coverage_read_counters(). */

@@ -50,23 +50,26 @@ static void test_each_node_has_its_own_newest_formula(void **state)
     count(db, 2, 1, 120, 100);
     assert_rows(db, 0, "usage by=pid sort=-rate", "pid,rate,sum;12,800.0,12.0;11,420.0,;");
     assert_rows(db, 0, "usage", "rate;610.0;");
-    assert_quality(db, "usage by=pid", "sum is null where not all of its events were counted");
+    assert_quality(db, "usage by=pid", "sum is null where its events were not all counted");
     assert_refused(db, 0, "usage node=n1 sort=sum", ERROR_INVALID, "unknown sort column");
 }
 
-static void test_time_without_an_input_does_not_lower_a_rate_in_any_tier(void **state)
+static void test_time_without_an_input_distorts_no_ratio_in_any_tier(void **state)
 {
     g_autoptr(sqlite3) db = two_nodes();
 
     define(db, 1, "rate", "wide / cpu_s");
     define(db, 1, "share", "(narrow - wide) / narrow");
-    count(db, 1, 1, 30, 100);
-    count(db, 1, 2, 120, 400);
-    assert_rows(db, 0, "usage", "rate,share;200.0,0.75;");
+    define(db, 1, "sum", "wide");
+    count(db, 1, 1, 90, 100);
+    count(db, 1, 2, 90, 400);
+    assert_rows(db, 0, "usage", "rate,share,sum;200.0,0.75,9000.0;");
     query_store_roll_up(db, 120);
     query_store_age(db, 1, 120);
     query_store_age(db, 10, 120);
-    assert_rows(db, 0, "usage by=time step=1m sort=time", "rate,share;200.0,0.75;,;");
+    assert_rows(db, 0, "usage", "rate,share,sum;200.0,0.75,9000.0;");
+    assert_rows(db, 0, "usage by=time step=1m sort=time",
+                "rate,share,sum;200.0,0.75,6000.0;,0.75,3000.0;");
 }
 
 static void test_ratio_of_few_samples_is_null(void **state)
@@ -124,7 +127,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_node_has_its_own_newest_formula),
-        cmocka_unit_test(test_time_without_an_input_does_not_lower_a_rate_in_any_tier),
+        cmocka_unit_test(test_time_without_an_input_distorts_no_ratio_in_any_tier),
         cmocka_unit_test(test_ratio_of_few_samples_is_null),
         cmocka_unit_test(test_formula_holds_for_user_space_alone),
         cmocka_unit_test(test_bad_formulas_are_left_out),
