@@ -291,7 +291,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
     if (!collector->sampler)
         return NULL;
     if (setup->uncore && setup->uncore->len) {
-        collector->uncore = uncore_new(setup->opener, setup->uncore, error);
+        collector->uncore = uncore_new(setup->opener, setup->uncore, false, error);
         if (!collector->uncore)
             return NULL;
     }

@@ -23,8 +23,11 @@ struct channel {
 };
 
 struct uncore {
-    GMutex reading; /* guards the next three, and is held while counters are read */
-    GArray *channels;
+    const GArray *events;
+    GMutex reading; /* guards the next five, and is held while counters are opened or read */
+    struct opener *opener;
+    bool is_paused;
+    GArray *channels; /* NULL while they are closed */
     uint64_t read_ns;
     bool has_start; /* every channel's last reading is from read_ns */
     GMutex result;  /* guards the next one; never held across a wait */
@@ -113,6 +116,7 @@ static GArray *open_channels(struct opener *opener, const GArray *events, GError
             error_set(error, ERROR_DENIED, "cannot count %s: %s", event->spec.name, refusal);
             return NULL;
         }
+        ioctl(channel.fd, PERF_EVENT_IOC_ENABLE, 0);
         g_array_append_val(channels, channel);
     }
     return g_steal_pointer(&channels);
@@ -140,8 +144,6 @@ bool uncore_count_between(const struct uncore_reading *before, const struct unco
 static void read_all(struct uncore *uncore)
 {
     double bytes[MEMORY_WAYS] = { 0 };
-
-    g_mutex_lock(&uncore->reading);
     uint64_t now_ns = clock_raw_ns(), span_ns = now_ns - uncore->read_ns;
     bool is_whole = uncore->has_start;
 
@@ -161,6 +163,15 @@ static void read_all(struct uncore *uncore)
     for (enum memory_way way = 0; is_whole && way < MEMORY_WAYS; way++)
         uncore->pending.bytes[way] += (int64_t)MIN(bytes[way], 0x1p50);
     g_mutex_unlock(&uncore->result);
+}
+
+static void look(struct uncore *uncore)
+{
+    g_mutex_lock(&uncore->reading);
+    if (!uncore->channels && !uncore->is_paused)
+        uncore->channels = open_channels(uncore->opener, uncore->events, NULL);
+    if (uncore->channels)
+        read_all(uncore);
     g_mutex_unlock(&uncore->reading);
 }
 
@@ -168,35 +179,49 @@ static void *keep_reading(void *uncore)
 {
     for (;;) {
         g_usleep((NS_PER_S - (clock_read_ns(CLOCK_REALTIME) + LEAD_NS) % NS_PER_S) / NS_PER_US + 1);
-        read_all(uncore);
+        look(uncore);
     }
     return NULL;
 }
 
-struct uncore *uncore_new(struct opener *opener, const GArray *events, GError **error)
+struct uncore *uncore_new(struct opener *opener, const GArray *events, bool is_paused,
+                          GError **error)
 {
-    GArray *channels = open_channels(opener, events, error);
+    GArray *channels = is_paused ? NULL : open_channels(opener, events, error);
 
-    if (!channels)
+    if (!channels && !is_paused)
         return NULL;
-    struct uncore *uncore = g_new0(struct uncore, 1);
+    struct uncore *uncore = g_new(struct uncore, 1);
 
-    uncore->channels = channels;
+    *uncore = (struct uncore){
+        .events = g_array_ref((GArray *)events),
+        .opener = opener_clone(opener),
+        .is_paused = is_paused,
+        .channels = channels,
+        .pending.has_ways = g_array_index(events, struct uncore_event, 0).way != MEMORY_EITHER,
+    };
     g_mutex_init(&uncore->reading);
     g_mutex_init(&uncore->result);
-    EACH (struct channel, channel, channels) {
-        ioctl(channel->fd, PERF_EVENT_IOC_ENABLE, 0);
-        uncore->pending.has_ways |= channel->event.way != MEMORY_EITHER;
-    }
-    read_all(uncore);
+    look(uncore);
     g_thread_unref(g_thread_new("uncore", keep_reading, uncore));
     return uncore;
+}
+
+void uncore_pause(struct uncore *uncore, bool is_paused)
+{
+    g_mutex_lock(&uncore->reading);
+    uncore->is_paused = is_paused;
+    if (is_paused) {
+        g_clear_pointer(&uncore->channels, g_array_unref);
+        uncore->has_start = false;
+    }
+    g_mutex_unlock(&uncore->reading);
 }
 
 void uncore_close_window(struct uncore *uncore, struct window *window, bool is_last)
 {
     if (is_last)
-        read_all(uncore);
+        look(uncore);
     g_mutex_lock(&uncore->result);
     window->memory = uncore->pending;
     uncore->pending = (struct memory_row){ .has_ways = window->memory.has_ways };

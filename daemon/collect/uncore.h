@@ -21,8 +21,12 @@ bool uncore_resolve(const char *sys_root, const char *text, enum memory_way way,
 /* Whether they can all be opened. */
 bool uncore_try(struct opener *opener, const GArray *events, GError **error);
 
-/* It lasts as long as the program. */
-struct uncore *uncore_new(struct opener *opener, const GArray *events, GError **error);
+/* Takes at least one event. It lasts as long as the program. */
+struct uncore *uncore_new(struct opener *opener, const GArray *events, bool is_paused,
+                          GError **error);
+
+/* Closes the counters, or has them opened again within a second. It may wait for a reading. */
+void uncore_pause(struct uncore *uncore, bool is_paused);
 
 /* Sets the window's memory row. Only for the last window does it wait for a reading. */
 void uncore_close_window(struct uncore *uncore, struct window *window, bool is_last);

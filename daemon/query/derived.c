@@ -49,7 +49,8 @@ struct derived {
     GArray *terms; /* that hold in the entered window */
 };
 
-static const struct facts span_facts = { "coverage", "node, event, enabled_ns", "running_ns > 0", 1 };
+static const struct facts span_facts = { "coverage", "node, event, enabled_ns", "running_ns > 0",
+                                         1 };
 
 bool derived_name_is_taken(const char *name)
 {
@@ -308,11 +309,14 @@ void derived_write(struct derived *derived, const struct derived_sums *sums, str
 
         if (!sums->is_measured) {
             if (!column->is_noted_missing)
-                reading_note(derived->reading,
-                             "%s is null where its events were not all counted, or not for the same time", column->name);
+                reading_note(
+                    derived->reading,
+                    "%s is null where its events were not all counted, or not for the same time",
+                    column->name);
             column->is_noted_missing = true;
-        } else if (sums->is_ratio && (MIN(sums->samples[0], sums->samples[1]) < DERIVED_LEAST_SAMPLES ||
-                                sums->sides[1] <= 0)) {
+        } else if (sums->is_ratio &&
+                   (MIN(sums->samples[0], sums->samples[1]) < DERIVED_LEAST_SAMPLES ||
+                    sums->sides[1] <= 0)) {
             if (!column->is_noted_sparse)
                 reading_note(derived->reading,
                              "%s is null where a side of its ratio has fewer than %d samples",
