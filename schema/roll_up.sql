@@ -79,6 +79,11 @@ SELECT ?2, time_s / ?2 * ?2, node, process, kind, CAST(total(count) AS INTEGER)
 FROM loss WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, node, process, kind;
 
+INSERT INTO meter_gap
+SELECT ?2, time_s / ?2 * ?2, node, domain, reason, max(in_total), sum(span_ns)
+FROM meter_gap WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, node, domain, reason;
+
 INSERT OR REPLACE INTO series_seen
 SELECT series, max(time_s) FROM (
     SELECT series, time_s FROM usage WHERE ?2 = 3600 AND step_s = ?2 AND time_s >= ?3

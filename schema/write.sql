@@ -151,6 +151,10 @@ ON CONFLICT (step_s, time_s, node) DO UPDATE SET
 INSERT INTO loss VALUES (1, ?1, ?2, ?3, ?4, ?5)
 ON CONFLICT (step_s, time_s, node, process, kind) DO UPDATE SET count = CAST(count + ?5 AS INTEGER);
 
+-- = meter_gap
+INSERT INTO meter_gap VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6)
+ON CONFLICT (step_s, time_s, node, domain, reason) DO UPDATE SET span_ns = span_ns + ?6;
+
 -- = cursor
 INSERT OR REPLACE INTO agent_cursor VALUES (?, ?, ?, ?, ?, ?, ?);
 -- = drop_cursors

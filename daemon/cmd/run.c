@@ -8,6 +8,7 @@
 #include "cmd/child.h"
 #include "cmd/commands.h"
 #include "cmd/console.h"
+#include "cmd/lending.h"
 #include "cmd/output_name.h"
 #include "cmd/pipeline.h"
 #include "cmd/preload.h"
@@ -53,6 +54,7 @@ static int profile(const struct settings *settings, const char *path, struct chi
     /* Loaders that hang on a file may still refer to it when we return. */
     static struct pipeline pipeline;
     struct collector_setup setup = { .opener = opener_new_local(settings->sys_root),
+                                     .lender = lending_borrow,
                                      .tree_pid = child->pid,
                                      .agent_fd = agent_fd,
                                      .wake_fd = child->signal_fd };

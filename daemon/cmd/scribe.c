@@ -105,7 +105,7 @@ static bool is_quiet(const struct window *window)
 {
     return !(window->sources->len || window->jobs->len || window->processes->len ||
              (window->usage->len && !window->is_upkeep) || window->phases->len ||
-             window->energy->len || window->gpus->len || window->losses->len);
+             window->energy->len || window->gpus->len || window->losses->len || window->gaps->len);
 }
 
 static GPtrArray *gather(struct scribe *scribe, struct window *window)

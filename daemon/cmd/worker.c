@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
+#include "cmd/lending.h"
 #include "cmd/status.h"
 #include "http/server.h"
 #include "model/error.h"
@@ -50,6 +51,8 @@ bool worker_run(const struct worker_setup *setup, GError **error)
     if (!pipeline_start(&pipeline, settings, settings->db, collector, error))
         return false;
     status_observe(status, NULL);
+    http.readings = lending_describe;
+    http.readings_data = collector_meters(pipeline.collector);
     server = http_server_start(&http, error);
     if (!server)
         return false;

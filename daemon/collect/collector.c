@@ -6,7 +6,6 @@
 #include "collect/census.h"
 #include "collect/clocks.h"
 #include "collect/gpu_owners.h"
-#include "collect/meters.h"
 #include "collect/sampler.h"
 #include "collect/uncore.h"
 #include "collect/watch.h"
@@ -301,7 +300,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
         tasks->busy_ns = collector->drained_ns;
     else
         census_add_latecomers(tasks, setup->opener);
-    collector->meters = meters_new(setup->opener, setup->sys_root, is_tree(collector), sources);
+    collector->meters = meters_new(setup->opener, setup->sys_root, setup->lender, sources);
     g_array_append_val(sources,
                        ((struct source_row){ "agents", "programs linked with -lphasor", true }));
     g_array_append_vals(collector->batch.window->sources, sources->data, sources->len);
@@ -317,6 +316,11 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
 const GArray *collector_events(const struct collector *collector)
 {
     return sampler_events(collector->sampler);
+}
+
+struct meters *collector_meters(const struct collector *collector)
+{
+    return collector->meters;
 }
 
 const GArray *collector_sources(const struct collector *collector)

@@ -4,11 +4,13 @@
 
 #include "collect/capture.h"
 #include "collect/event_set.h"
+#include "collect/meters.h"
 #include "model/batch.h"
 
 struct collector_setup {
     struct opener *opener;
     const char *node, *sys_root;
+    meter_lender *lender; /* for a tree */
     unsigned rate_hz;
     const GArray *counters; /* struct event_spec, or NULL for what the node has */
     const GArray *uncore;   /* struct uncore_event; may be NULL */
@@ -36,6 +38,7 @@ void collector_finish(struct collector *collector, int64_t root_cpu_ns, int64_t 
 
 /* struct sampled_event, the clock first. */
 const GArray *collector_events(const struct collector *collector);
+struct meters *collector_meters(const struct collector *collector);
 /* struct source_row. */
 const GArray *collector_sources(const struct collector *collector);
 unsigned collector_agents(const struct collector *collector);

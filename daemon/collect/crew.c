@@ -91,7 +91,7 @@ static void *work(void *data)
 
 void crew_add(struct crew *crew, struct chore *chore)
 {
-    g_ptr_array_add(crew->chores, chore);
+    g_ptr_array_insert(crew->chores, 0, chore);
     call_lookout(crew);
 }
 

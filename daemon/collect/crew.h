@@ -28,6 +28,7 @@ struct crew {
 };
 
 void crew_init(struct crew *crew);
+/* Of chores that are due together, the last one added runs first. */
 void crew_add(struct crew *crew, struct chore *chore);
 /* Makes it due at once; if it is running, once more. */
 void crew_hurry(struct crew *crew, struct chore *chore);

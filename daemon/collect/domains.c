@@ -115,6 +115,19 @@ static const struct domain *find_smallest_around(const GPtrArray *meters, struct
     return smallest;
 }
 
+/* Modules have as many GPUs each, in order. */
+static int module_of_gpu(const GPtrArray *meters, int gpu)
+{
+    int counts[LEVEL_UNKNOWN + 1] = { 0 };
+
+    EACH_POINTER (struct meter, meter, meters) {
+        struct extent extent = extent_of(meter->domain.name);
+
+        counts[extent.level] = MAX(counts[extent.level], extent.number + 1);
+    }
+    return gpu / MAX(counts[LEVEL_GPU] / MAX(counts[LEVEL_MODULE], 1), 1);
+}
+
 static bool may_join_total(const GPtrArray *meters, struct extent extent)
 {
     EACH_POINTER (struct meter, meter, meters) {
@@ -136,11 +149,13 @@ void domains_relate(GPtrArray *meters, guint first, const struct meter_site *sit
             if (extent.level != level)
                 continue;
             domain->in_total = may_join_total(meters, extent);
-            domain->inside = find_smallest_around(meters, extent);
-            if (level == LEVEL_GPU)
+            if (level == LEVEL_GPU) {
                 domain->gpu = extent.number;
-            else if (level != LEVEL_NODE)
+                extent.number = module_of_gpu(meters, extent.number);
+            } else if (level != LEVEL_NODE) {
                 domain->cpus = topology_cpus(topology, extent.number, extent.die);
+            }
+            domain->inside = find_smallest_around(meters, extent);
         }
     }
 }

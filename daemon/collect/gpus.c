@@ -288,8 +288,14 @@ static void close_meter(struct meter *meter)
 {
 }
 
-const struct meter_source nvml_source = { "nvml",     true,       find_meters,
-                                          open_meter, read_meter, close_meter };
+const struct meter_source nvml_source = {
+    .name = "nvml",
+    .holds_devices = true,
+    .find = find_meters,
+    .open = open_meter,
+    .read = read_meter,
+    .close = close_meter,
+};
 
 static int choose_failure(const struct gpus *gpus)
 {

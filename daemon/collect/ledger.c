@@ -10,6 +10,8 @@
 #define FAILING_MAX_NS (300 * NS_PER_MS)
 /* Meters that do not say how often they update may take this long. */
 #define UPDATE_MAX_NS (250 * NS_PER_MS)
+/* Cutting a shorter step costs no more than the meter's own jitter. */
+#define PRORATED_NOTABLE_NS (50 * NS_PER_MS)
 /* After standing still, a counter with less than this part of its power has not caught up. */
 #define CAUGHT_UP 0.6
 
@@ -18,6 +20,7 @@ void ledger_init(struct ledger *ledger, const struct meter *meter, uint64_t star
     *ledger = (struct ledger){
         .steps = g_array_new(FALSE, FALSE, sizeof(struct meter_step)),
         .until_ns = start_ns,
+        .series_ns = start_ns,
         .end_ns = UINT64_MAX,
         .meter = meter,
         .max_w = domains_max_w(&meter->domain),
@@ -39,8 +42,11 @@ static double watts(double energy_uj, uint64_t span_ns)
 static void skip_to(struct ledger *ledger, uint64_t time_ns)
 {
     time_ns = CLAMP(time_ns, ledger->until_ns, MAX(ledger->end_ns, ledger->until_ns));
+    if (time_ns == ledger->until_ns)
+        return;
     ledger->gap_ns[ledger->trouble] += time_ns - ledger->until_ns;
-    ledger->until_ns = time_ns;
+    ledger->until_ns = ledger->series_ns = time_ns;
+    ledger->series_uj = 0;
 }
 
 /* Keeps the part of the step that is still wanted. */
@@ -54,7 +60,10 @@ static void emit(struct ledger *ledger, struct meter_step step)
         return;
     step.energy_uj = (__int128)step.energy_uj * (step.end_ns - step.start_ns) / span_ns;
     step.is_prorated = step.end_ns - step.start_ns < span_ns;
+    if (step.is_prorated && span_ns > PRORATED_NOTABLE_NS)
+        ledger->gap_ns[GAP_PRORATED] += step.end_ns - step.start_ns;
     g_array_append_val(ledger->steps, step);
+    ledger->series_uj += step.energy_uj;
     ledger->until_ns = step.end_ns;
 }
 
@@ -247,4 +256,13 @@ void ledger_add(struct ledger *ledger, const struct ledger_reading *reading)
         set_base(ledger, &shown, reading->busy_ns, reading->shown.time_ns);
     }
     ledger->polled_ns = time_ns;
+}
+
+struct meter_total ledger_total(const struct ledger *ledger)
+{
+    const struct domain *domain = &ledger->meter->domain;
+
+    return (
+        struct meter_total){ domain->name,     ledger_is_counting(ledger), ledger->series_ns,
+                             ledger->until_ns, ledger->series_uj,          domain->resolution_uj };
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collect/meter_source.h"
+#include "model/gap.h"
 
 /* A reading that takes longer has no time that could be told. */
 #define LEDGER_SLOW_NS 1000000000
@@ -33,6 +34,9 @@ struct ledger {
     double last_w;
     bool was_still;
 
+    uint64_t series_ns; /* the end of the last gap */
+    int64_t series_uj;
+
     enum gap_kind trouble; /* why there has been no step since until_ns */
     uint64_t failing_ns;   /* since when; or 0 */
 };
@@ -48,3 +52,10 @@ void ledger_give_up(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
 
 /* Whether a reading before the next regular one could save a step. */
 bool ledger_wants_retry(const struct ledger *ledger, uint64_t time_ns);
+
+static inline bool ledger_is_counting(const struct ledger *ledger)
+{
+    return ledger->has_base && !ledger->is_frozen;
+}
+
+struct meter_total ledger_total(const struct ledger *ledger);

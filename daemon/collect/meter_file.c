@@ -56,6 +56,17 @@ GPtrArray *meter_file_list(const struct meter_site *site, const char *dir, const
     return names;
 }
 
+uint64_t meter_file_hash_names(const struct meter_site *site, const char *dir)
+{
+    g_autofree char *path = g_build_filename(site->sys_root, dir, NULL);
+    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+    uint64_t sum = 0;
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        sum += g_str_hash(name);
+    return sum;
+}
+
 int meter_file_open_path(struct meter_site *site, const char *path)
 {
     g_autofree char *whole = g_build_filename(site->sys_root, path, NULL);

@@ -12,6 +12,8 @@ uint64_t meter_file_number(const struct meter_site *site, const char *dir, const
 bool meter_file_exists(const struct meter_site *site, const char *dir, const char *name);
 /* The names in a directory that match, with 2 before 10. */
 GPtrArray *meter_file_list(const struct meter_site *site, const char *dir, const char *pattern);
+/* Changes when the names in a directory do. */
+uint64_t meter_file_hash_names(const struct meter_site *site, const char *dir);
 
 /* Returns a descriptor, through the opener if the file is root's; or a negative errno. */
 int meter_file_open_path(struct meter_site *site, const char *path);

@@ -89,6 +89,20 @@ void meter_search_admit(struct meter_search *search)
     meter_search_sift(search, search->refused);
 }
 
+bool meter_search_is_wanting(const struct meter_search *search)
+{
+    EACH_POINTER (struct meter, meter, search->refused) {
+        if (meter->failure == EACCES || meter->failure == EPERM)
+            return true;
+    }
+    /* A container may not even see them. */
+    EACH_POINTER (struct meter, meter, search->admitted) {
+        if (meter->domain.in_total && meter->domain.gpu == GPU_NONE)
+            return false;
+    }
+    return true;
+}
+
 char *meter_search_describe(const struct meter_search *search)
 {
     GString *text = g_string_new(NULL);
@@ -105,7 +119,8 @@ char *meter_search_describe(const struct meter_search *search)
         int failure = ((struct meter *)search->refused->pdata[0])->failure;
 
         g_string_printf(text, "the energy meters cannot be read (%s)%s", g_strerror(failure),
-                        failure == EACCES ? "; only root may, by default" : "");
+                        failure == EACCES ? "; only root may, and no phasord lends its readings"
+                                          : "");
     } else if (!source) {
         g_autofree char *root = g_utf8_make_valid(search->site->sys_root, -1);
 

@@ -22,6 +22,9 @@ void meter_search_add(struct meter_search *search, GPtrArray *offers);
 /* Appends the opened ones to `admitted`, each meter once. */
 void meter_search_admit(struct meter_search *search);
 
+/* Whether a daemon, with its rights, may have more to offer. */
+bool meter_search_is_wanting(const struct meter_search *search);
+
 /* The sources and their domains or, with none, why. */
 char *meter_search_describe(const struct meter_search *search);
 

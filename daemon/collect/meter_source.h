@@ -4,10 +4,23 @@
 #include "model/energy.h"
 #include "opener/opener.h"
 
+/* What a daemon has measured of a domain, in one unbroken series of steps. */
+struct meter_total {
+    const char *domain;
+    bool is_counting; /* it is in no gap now */
+    uint64_t series;  /* differs after a gap */
+    uint64_t end_ns;
+    int64_t energy_uj, resolution_uj;
+};
+
+/* Appends a running daemon's struct meter_total. It may block. */
+typedef void meter_lender(GArray *totals);
+
 /* Where the sources look. */
 struct meter_site {
     const char *sys_root;
     struct opener *opener; /* between meter_site_lock() and meter_site_unlock() */
+    meter_lender *lender;
     GMutex lock;
     struct gpus *gpus; /* or NULL */
 };
@@ -37,7 +50,7 @@ struct meter {
     int fd;
     uint32_t index;
     bool has_newline;
-    uint64_t memory[3];
+    uint64_t memory[4];
     double scale;
 };
 
@@ -48,8 +61,10 @@ struct meter_source {
     /* Its meters hold a device that others may need: during a pause they are closed, and `find` is
      * not called. */
     bool holds_devices;
-    /* Calls meter_offer() for each meter that there is. It is called again every few seconds, so
-     * that should be cheap. */
+    /* Below the sys root, where a new meter brings a new name; or NULL. */
+    const char *dir;
+    /* Calls meter_offer() for each meter that there is. It is called again once a minute, and soon
+     * after `dir` changes. */
     void (*find)(struct meter_site *site, GPtrArray *offers);
     /* These return 0 or a negative errno: -ENOENT or -ENODEV for a meter that is gone. A meter is
      * open for each read. After a read that failed, it is closed and opened again. */
@@ -60,6 +75,8 @@ struct meter_source {
 
 /* Ends with NULL. The one that is preferred for a meter comes first. */
 extern const struct meter_source *const meter_sources[];
+/* It is not in the table, since it is only asked for what the others lack. */
+extern const struct meter_source borrowed_source;
 
 /* Appends a counter with a resolution of 1 µJ, for the source to fill in. Copies the strings. */
 struct meter *meter_offer(GPtrArray *offers, const char *name, const char *where);

@@ -1,16 +1,15 @@
 /* Reads the node's energy meters, on threads of their own. They last as long as the program. */
 #pragma once
 
-#include "model/energy.h"
+#include "collect/meter_source.h"
 #include "model/window.h"
-#include "opener/opener.h"
 
 struct meters;
 
-/* Finds the meters, takes a first reading, and appends a struct source_row. There may be none, and
- * more may appear. A daemon's are read once a second, as it ends. Those of a run are read every 10
- * to 20 ms, and their steps say how busy the CPUs were. */
-struct meters *meters_new(const struct opener *opener, const char *sys_root, bool is_run,
+/* Finds the meters, takes a first reading, and appends a struct source_row, which it keeps up to
+ * date. There may be no meter, and more may appear. A daemon has no lender, and reads once a
+ * second, as it ends. A run reads every 10 to 20 ms, and its steps say how busy the CPUs were. */
+struct meters *meters_new(const struct opener *opener, const char *sys_root, meter_lender *lender,
                           GArray *sources);
 
 /* The next four are for the collector's thread, at any pass, and do not wait. */
@@ -24,6 +23,9 @@ const GPtrArray *meters_domains(const struct meters *meters);
 uint64_t meters_read_until_ns(const struct meters *meters, const struct domain *domain);
 /* Adds the gaps that have been taken since the last window, and any change of the sources. */
 void meters_report(struct meters *meters, struct window *window);
+
+/* Returns a struct meter_total for each domain. Any thread may call it. */
+GArray *meters_totals(struct meters *meters);
 
 /* Makes the steps end at that time, which has just passed. It waits for one more update of each
  * meter that works; the next take then has all. */

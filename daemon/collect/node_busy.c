@@ -85,12 +85,9 @@ void node_busy_parse(struct node_busy *busy, const char *text, uint64_t time_ns)
     busy->read_ns = time_ns;
 }
 
-void node_busy_update(struct node_busy *busy)
+void node_busy_read(struct node_busy *busy)
 {
     uint64_t time_ns = clock_raw_ns();
-
-    if (time_ns < busy->next_ns)
-        return;
     int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     ssize_t size_bytes = pread(busy->fd, busy->text, busy->room_bytes - 1, 0);
 
@@ -98,6 +95,12 @@ void node_busy_update(struct node_busy *busy)
     node_busy_parse(busy, busy->text, time_ns);
     cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     busy->next_ns = time_ns + MAX(PAUSE_LEAST_NS, PAUSE_PER_COST * cpu_ns);
+}
+
+void node_busy_update(struct node_busy *busy)
+{
+    if (clock_raw_ns() >= busy->next_ns)
+        node_busy_read(busy);
 }
 
 int64_t node_busy_ns(const struct node_busy *busy, const GArray *cpus)

@@ -9,7 +9,8 @@ struct node_busy;
 struct node_busy *node_busy_new(void);
 void node_busy_free(struct node_busy *busy);
 
-/* Reads the file, unless it has just done so: on a large node that takes long. */
+void node_busy_read(struct node_busy *busy);
+/* The same, unless it has just been done: on a large node it takes long. */
 void node_busy_update(struct node_busy *busy);
 /* Takes the file's text as it was at that time. */
 void node_busy_parse(struct node_busy *busy, const char *text, uint64_t time_ns);

@@ -51,6 +51,7 @@ static void find(struct meter_site *site, GPtrArray *offers)
 
 const struct meter_source powercap_source = {
     .name = "powercap",
+    .dir = CLASS_DIR,
     .find = find,
     .open = meter_file_open,
     .read = meter_file_read,

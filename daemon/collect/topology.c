@@ -7,6 +7,9 @@
 #include "model/each.h"
 
 #define CPU_DIR "devices/system/cpu"
+#define CPUS_MAX 8192
+/* More than a node has. */
+#define SOCKETS_MAX 32
 
 /* Arm's firmware gives a package any number, while its meters count the sockets from 0. */
 static void number_sockets(GArray *places)
@@ -26,8 +29,6 @@ GArray *topology_read(const struct meter_site *site)
 {
     g_autoptr(GPtrArray) names = meter_file_list(site, CPU_DIR, "^cpu[0-9]{1,4}$");
     GArray *places = g_array_new(FALSE, FALSE, sizeof(struct cpu_place));
-    /* More sockets than a node has. */
-    const int socket_max = 31;
     bool has_sockets = true;
 
     EACH_POINTER (char, name, names) {
@@ -38,7 +39,7 @@ GArray *topology_read(const struct meter_site *site)
             (int)meter_file_number(site, dir, "die_id", 0),
         };
 
-        has_sockets &= place.package <= socket_max;
+        has_sockets &= place.package < SOCKETS_MAX;
         if (place.package >= 0)
             g_array_append_val(places, place);
     }
@@ -56,4 +57,18 @@ GArray *topology_cpus(const GArray *topology, int package, int die)
             g_array_append_val(cpus, place->cpu);
     }
     return cpus->len ? g_steal_pointer(&cpus) : NULL;
+}
+
+GArray *topology_parse_cpus(const char *list)
+{
+    GArray *cpus = g_array_new(FALSE, FALSE, sizeof(uint16_t));
+
+    for (char *at = (char *)list; g_ascii_isdigit(*at); at += *at == ',') {
+        unsigned long first = strtoul(at, &at, 10);
+        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
+
+        for (unsigned long cpu = first; cpu <= last && cpu < CPUS_MAX; cpu++)
+            g_array_append_vals(cpus, &(uint16_t){ cpu }, 1);
+    }
+    return cpus;
 }

@@ -17,6 +17,14 @@ static json_t *serve_status(const struct exchange *exchange, const char *value, 
     return exchange->service->status(exchange->service->status_data);
 }
 
+static json_t *serve_readings(const struct exchange *exchange, const char *value, GError **error)
+{
+    const struct service *service = exchange->service;
+
+    return service->readings ? service->readings(service->readings_data)
+                             : json_pack("{s:[]}", "rows");
+}
+
 static json_t *serve_openapi(const struct exchange *exchange, const char *value, GError **error)
 {
     return openapi_describe();
@@ -50,6 +58,8 @@ static json_t *serve_token(const struct exchange *exchange, const char *lifetime
 const struct route routes[] = {
     { "status", "Each source, why one is missing, and the daemon's own cost",
       .serve = serve_status },
+    { "readings", "Each energy meter's latest reading, of which there is one a second",
+      .serve = serve_readings },
     { "openapi.json", "This API's description", .serve = serve_openapi },
     { "token", "A token for the caller; on the Unix socket only", "lifetime",
       "how long it is valid, such as 8h or 90d", serve_token },

@@ -17,6 +17,8 @@ struct service {
     struct token_key key;
     json_t *(*status)(void *data);
     void *status_data;
+    json_t *(*readings)(void *data);
+    void *readings_data;
     int is_stopping;
 };
 

@@ -234,6 +234,8 @@ struct http_server *http_server_start(const struct http_settings *settings, GErr
         .admin_group = g_strdup(settings->admin_group),
         .status = settings->status,
         .status_data = settings->status_data,
+        .readings = settings->readings,
+        .readings_data = settings->readings_data,
     };
     server->admission = admission_new();
     server->local = (struct listener){ .server = server, .is_local = true };

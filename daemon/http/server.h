@@ -16,6 +16,9 @@ struct http_settings {
      * Called from the server's threads. */
     json_t *(*status)(void *data);
     void *status_data;
+    /* The same for /api/v1/readings, or NULL. */
+    json_t *(*readings)(void *data);
+    void *readings_data;
 };
 
 struct http_server *http_server_start(const struct http_settings *settings, GError **error);

@@ -31,16 +31,3 @@ struct meter_step {
     int64_t busy_ns;
     bool is_prorated; /* cut from a longer one by time, where measuring began or ended */
 };
-
-/* Why a domain has no step for some time. */
-enum gap_kind {
-    GAP_RESET,
-    GAP_SPIKE,
-    GAP_STALE,
-    GAP_STUCK,
-    GAP_UNREADABLE,
-    GAP_VANISHED,
-    GAP_SLOW,
-    GAP_PAUSED,
-    GAP_KINDS
-};

@@ -5,8 +5,6 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
     [LOSS_THROTTLED] = { "throttled_samples",
                          "samples (an estimate) were not taken because the kernel throttled "
                          "sampling; see kernel.perf_event_max_sample_rate" },
-    [LOSS_METER_READINGS] = { "lost_meter_readings", "energy readings were unusable: a meter stood "
-                                                     "still, was reset or could not be read" },
     [LOSS_WINDOWS] = { "lost_windows", "seconds were measured but could not be stored" },
     [LOSS_GPU_READINGS] = { "lost_gpu_readings",
                             "times a GPU's processes could not be listed, and its energy went to "

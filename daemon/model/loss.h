@@ -5,7 +5,6 @@ enum loss_kind {
     /* Of the node. */
     LOSS_SAMPLES,
     LOSS_THROTTLED,
-    LOSS_METER_READINGS,
     LOSS_WINDOWS,
     LOSS_GPU_READINGS,
     LOSS_GPU_STRANGERS,

@@ -46,6 +46,7 @@ struct window *window_new(void)
     window->energy = rows_new(sizeof(struct energy_row), NULL);
     window->losses = rows_new(sizeof(struct loss_row), NULL);
     window->gpus = rows_new(sizeof(struct gpu_row), NULL);
+    window->gaps = rows_new(sizeof(struct gap_row), NULL);
     window->sites = g_ptr_array_new_with_free_func(site_unref);
     window->ancestors = rows_new(sizeof(struct ancestor), clear_ancestor);
     return window;
@@ -60,6 +61,7 @@ void window_free(struct window *window)
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         g_array_unref(all[i]);
     g_array_unref(window->gpus);
+    g_array_unref(window->gaps);
     g_ptr_array_unref(window->sites);
     g_free(window);
 }

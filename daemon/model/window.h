@@ -1,6 +1,7 @@
 /* One closed second, as the rows that the store keeps. schema/ explains their fields. */
 #pragma once
 
+#include "model/gap.h"
 #include "model/gpu.h"
 #include "model/loss.h"
 #include "model/phase.h"
@@ -127,6 +128,7 @@ struct window {
     GArray *events, *usage, *code, *phases, *energy, *losses;
     GArray *gpus;
     struct memory_row memory;
+    GArray *gaps;      /* struct gap_row */
     GPtrArray *sites;  /* located since an earlier window referred to them */
     GArray *ancestors; /* not stored */
 };

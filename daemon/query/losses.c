@@ -4,6 +4,7 @@
 
 #include "model/loss.h"
 #include "query/catalog.h"
+#include "query/meter_gaps.h"
 #include "query/scan.h"
 #include "query/scope.h"
 
@@ -19,6 +20,7 @@ void losses_report(struct reading *reading, losses_selector *selects, void *data
     int64_t counts[LOSS_KINDS] = { 0 };
     g_auto(Scan) scan = { 0 };
 
+    meter_gaps_report(reading);
     for (scan_start(&scan, reading, &loss_facts, &reading->scope->plan); scan_next(&scan);) {
         int64_t process = scan_integer(&scan, 1);
         const char *name = scan_text(&scan, 2);

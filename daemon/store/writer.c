@@ -3,6 +3,7 @@
 #include <pwd.h>
 
 #include "model/each.h"
+#include "model/energy.h"
 #include "model/formula.h"
 #include "store/code.h"
 #include "store/file.h"
@@ -236,6 +237,10 @@ static void write_measurements(struct writer *writer, const struct window *windo
                               integer(row->attributed_uj), integer(row->idle_uj),
                               integer(row->other_uj)));
     write_memory(writer, &window->memory, time_s);
+    EACH (struct gap_row, row, window->gaps)
+        statements_run(statements, "meter_gap",
+                       VALUES(time, node, text(row->domain->name), text(gap_infos[row->kind].name),
+                              integer(row->domain->in_total), integer(row->span_ns)));
     EACH (struct loss_row, row, window->losses)
         statements_run(statements, "loss",
                        VALUES(time, node, integer(row->process), text(loss_infos[row->kind].name),

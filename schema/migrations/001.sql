@@ -384,6 +384,18 @@ CREATE TABLE loss (
     PRIMARY KEY (step_s, time_s, node, process, kind)
 ) WITHOUT ROWID;
 
+-- The time for which a meter gave nothing, or nothing exact. Reasons: model/gap.c.
+CREATE TABLE meter_gap (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    node INTEGER NOT NULL,
+    domain TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    in_total INTEGER NOT NULL,
+    span_ns INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, node, domain, reason)
+) WITHOUT ROWID;
+
 -- How much of a running agent's totals is already in phase_total, so that a restart doubles
 -- nothing. It commits with the window that it belongs to.
 CREATE TABLE agent_cursor (
