@@ -48,6 +48,21 @@ static bool set_rate(void *field, const char *value, GError **error)
     return true;
 }
 
+static bool set_yield(void *field, const char *value, GError **error)
+{
+    static const char *const names[] = {
+        [YIELD_TO_JOBS] = "jobs", [YIELD_TO_ALL] = "all", [YIELD_TO_NONE] = "none"
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (!g_ascii_strcasecmp(value, names[i])) {
+            *(enum yield_rule *)field = i;
+            return true;
+        }
+    }
+    return refuse(error, value, "jobs, all or none");
+}
+
 static bool set_wrappers(void *field, const char *value, GError **error)
 {
     return preload_parse(value, field, error);
@@ -112,6 +127,8 @@ static const struct option {
       FIELD(event_list, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR), .is_list = true },
     { "groups", "FILE", "Add this file's groups of events (default: " GROUP_FILE_DEFAULT ")",
       FIELD(groups, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR) },
+    { "yield-to", "WHOM", "Leave the hardware counters to jobs, all or none that use them",
+      FIELD(yield_rule, set_yield), .users = FOR(DAEMON), .defaults = { "jobs" } },
     { "sys-root", "DIR", "Look for energy meters and PMUs below this folder",
       FIELD(sys_root, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
       .defaults = { "/sys", "/sys", [SETTINGS_DOCTOR] = "/sys" } },

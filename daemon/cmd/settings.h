@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "cmd/event_choice.h"
+#include "collect/custody.h"
 
 enum settings_user {
     SETTINGS_DAEMON,
@@ -25,6 +26,7 @@ struct settings {
     uint64_t max_size_bytes;
 
     /* phasord */
+    enum yield_rule yield_rule;
     char *db;
     char *user;        /* NULL unless given */
     char *listen;      /* HOST:PORT, or NULL for `none` */

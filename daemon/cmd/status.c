@@ -6,6 +6,7 @@
 #include "collect/clocks.h"
 #include "collect/event_names.h"
 #include "model/each.h"
+#include "query/times.h"
 #include "store/file.h"
 
 #define SOURCES_MAX 8
@@ -14,6 +15,7 @@
 struct snapshot {
     struct source_row sources[SOURCES_MAX];
     struct sampled_event events[EVENTS_MAX + 1];
+    struct custody_report custody;
     unsigned source_count, event_count, agents;
     int64_t samples, losses[LOSS_KINDS];
 };
@@ -50,6 +52,7 @@ void status_observe(struct status *status, const struct window *window)
     }
     EACH (struct sampled_event, event, events)
         now->events[now->event_count++] = *event;
+    now->custody = custody_report(collector_custody(status->pipeline->collector));
     now->agents = collector_agents(status->pipeline->collector);
     if (!window)
         return;
@@ -96,6 +99,18 @@ static json_t *describe_events(const struct snapshot *now)
     return events;
 }
 
+static json_t *describe_counters(const struct custody_report *report)
+{
+    static const char *const states[] = { [CUSTODY_NO_COUNTERS] = "none",
+                                          [CUSTODY_COUNTING] = "counting",
+                                          [CUSTODY_YIELDED] = "yielded",
+                                          [CUSTODY_PAUSED] = "paused" };
+    g_autofree char *since = times_format(report->since_ns / NS_PER_S * NS_PER_S);
+
+    return json_pack("{ss ss si}", "state", states[report->state], "since", since, "monitors",
+                     report->monitors);
+}
+
 static json_t *describe_cost(struct status *status, double uptime_s)
 {
     uint64_t opener_ns = 0;
@@ -135,6 +150,7 @@ json_t *status_describe(void *data)
                      status->settings->rate_hz, "sources", describe_sources(&now), "events",
                      describe_events(&now), "agents", now.agents, "store", describe_store(status),
                      "cost", describe_cost(status, uptime_s), "samples", (json_int_t)now.samples);
+    json_object_set_new(body, "counters", describe_counters(&now.custody));
     for (int kind = 0; kind < LOSS_FALLBACK_SAMPLES; kind++)
         json_object_set_new(body, loss_infos[kind].name, json_integer(now.losses[kind]));
     return body;

@@ -42,6 +42,7 @@ bool worker_run(const struct worker_setup *setup, GError **error)
     struct collector_setup collector = { .opener = setup->opener,
                                          .tree_pid = -1,
                                          .daemon_pid = setup->opener_pid,
+                                         .yield_rule = settings->yield_rule,
                                          .agent_fd = setup->agent_fd,
                                          .wake_fd = open_stop_signals() };
     struct http_server *server;

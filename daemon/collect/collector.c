@@ -22,6 +22,7 @@
 enum waker {
     WAKER_RING = SAMPLER_WAKES_FULL,
     WAKER_DOORBELL = SAMPLER_WAKES_DOORBELL,
+    WAKER_CUSTODY,
     WAKER_AGENT,
     WAKER_CALLER
 };
@@ -32,6 +33,7 @@ struct collector {
     int64_t tick_ns;
     GArray *sources;
     struct sampler *sampler;
+    struct custody *custody; /* NULL for a tree */
     struct meters *meters;
     struct uncore *uncore;
     struct arrivals *arrivals;
@@ -102,6 +104,8 @@ static void fill_batch(struct collector *collector, bool is_last)
     sampler_close_window(collector->sampler, batch);
     if (collector->uncore)
         uncore_close_window(collector->uncore, batch->window, is_last);
+    if (collector->custody)
+        custody_close_window(collector->custody, batch->window);
     if (is_last)
         meters_finish(collector->meters, collector->drained_ns);
     meters_take(collector->meters, batch->meter_steps);
@@ -147,6 +151,9 @@ static void pass(struct collector *collector)
         hand_over_batch(collector);
     }
     collector->is_hurried = collector->setup.passed(collector->setup.data);
+    if (collector->custody)
+        collector->is_hurried |=
+            custody_follow(collector->custody, &collector->tasks, collector->drained_ns);
 }
 
 static void watch_fd(struct collector *collector, int operation, int fd, enum waker waker)
@@ -199,7 +206,7 @@ void collector_run(struct collector *collector)
             collector->agents_wake &= events[i].data.u32 != WAKER_AGENT;
             /* Timed passes follow: this one may come too early for the record that rang, or be
              * unable to accept the connection. */
-            if (events[i].data.u32 != WAKER_RING)
+            if (events[i].data.u32 != WAKER_RING && events[i].data.u32 != WAKER_CUSTODY)
                 collector->tasks.busy_ns = clock_raw_ns();
         }
         pass(collector);
@@ -286,7 +293,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
 
     collector->sampler = sampler_new(
         setup->opener, (struct event_wish){ setup->rate_hz, setup->counters, setup->tree_pid },
-        collector->epoll_fd, sources, error);
+        setup->sys_root, collector->epoll_fd, sources, error);
     if (!collector->sampler)
         return NULL;
     if (setup->uncore && setup->uncore->len) {
@@ -294,6 +301,10 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
         if (!collector->uncore)
             return NULL;
     }
+    if (!is_tree(collector))
+        collector->custody =
+            custody_new(collector->sampler, setup->opener, sources, setup->yield_rule,
+                        setup->is_paused, collector->epoll_fd, WAKER_CUSTODY);
     collector->window_ns = collector->drained_ns = clock_raw_ns();
     collector->time_s = drained_epoch_ns(collector) / NS_PER_S;
     if (is_tree(collector))
@@ -321,6 +332,11 @@ const GArray *collector_events(const struct collector *collector)
 struct meters *collector_meters(const struct collector *collector)
 {
     return collector->meters;
+}
+
+struct custody *collector_custody(const struct collector *collector)
+{
+    return collector->custody;
 }
 
 const GArray *collector_sources(const struct collector *collector)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collect/capture.h"
-#include "collect/event_set.h"
+#include "collect/custody.h"
 #include "collect/meters.h"
 #include "model/batch.h"
 
@@ -17,6 +17,8 @@ struct collector_setup {
     /* A child of ours that waits to call exec, or -1 to watch every process. */
     int32_t tree_pid;
     uint32_t daemon_pid;
+    enum yield_rule yield_rule;
+    bool is_paused; /* from the start */
     int agent_fd; /* listening */
     int wake_fd;  /* collector_run() returns when this is readable */
     const struct resumption *resumption;
@@ -39,6 +41,8 @@ void collector_finish(struct collector *collector, int64_t root_cpu_ns, int64_t 
 /* struct sampled_event, the clock first. */
 const GArray *collector_events(const struct collector *collector);
 struct meters *collector_meters(const struct collector *collector);
+/* A daemon's. */
+struct custody *collector_custody(const struct collector *collector);
 /* struct source_row. */
 const GArray *collector_sources(const struct collector *collector);
 unsigned collector_agents(const struct collector *collector);

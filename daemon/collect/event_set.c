@@ -1,9 +1,9 @@
 #include "collect/event_set.h"
 
-#include <errno.h>
-#include <linux/perf_event.h>
-#include <unistd.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
 
+#include "collect/cpu_event.h"
 #include "collect/event_names.h"
 #include "collect/refusal.h"
 #include "model/each.h"
@@ -52,17 +52,47 @@ static struct period first_period(const struct event_wish *wish, const struct ev
     return period;
 }
 
-/* Returns why the event cannot be opened, or NULL. */
+/* Returns why no CPU has the event, or NULL. */
 static char *try_event(struct opener *opener, const struct event_wish *wish,
-                       const struct sampled_event *event)
+                       const struct sampled_event *event, bool *only_counts)
 {
     struct opener_event request = { event->spec, wish->cpu, wish->pid, event->period.events };
-    int fd = opener_open_event(opener, &request);
+    struct cpu_event trial = { 0 };
+    int failure = cpu_event_open(&trial, opener, wish->kinds, request);
 
-    if (fd < 0)
-        return refusal_explain(&request, -fd);
-    close(fd);
+    for (int cpu = 0, cpus = cpu_kinds_are_several(wish->kinds) ? get_nprocs_conf() : 0;
+         trial.fd < 0 && cpu < cpus; cpu++) {
+        request.cpu = cpu;
+        cpu_event_open(&trial, opener, wish->kinds, request);
+    }
+    if (trial.fd < 0)
+        return refusal_explain(&request, failure);
+    if (only_counts)
+        *only_counts |= trial.only_counts;
+    cpu_event_close(&trial);
     return NULL;
+}
+
+/* Whether one is the other's natural denominator. */
+static bool make_a_ratio(const struct event_spec *a, const struct event_spec *b)
+{
+    if (a->type != b->type || a->exclude_user != b->exclude_user ||
+        a->exclude_kernel != b->exclude_kernel)
+        return false;
+    if (a->type == PERF_TYPE_HW_CACHE)
+        return (a->config ^ b->config) == PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
+    /* They are numbered in pairs: cycles and instructions, the caches', the branches'. */
+    return a->type == PERF_TYPE_HARDWARE && a->config <= PERF_COUNT_HW_BRANCH_MISSES &&
+           (a->config ^ b->config) == 1;
+}
+
+static unsigned find_partner(const GArray *events, const struct event_spec *spec)
+{
+    for (guint i = EVENT_CPU_CLOCK + 1; i < events->len; i++) {
+        if (make_a_ratio(&g_array_index(events, struct sampled_event, i).spec, spec))
+            return i;
+    }
+    return 0;
 }
 
 static void add_source(GArray *sources, const char *name, bool is_active, const char *detail)
@@ -79,12 +109,12 @@ static bool add_clock(struct opener *opener, const struct event_wish *wish, GArr
         .spec = { "cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK },
         .period.events = NS_PER_S / wish->rate_hz,
     };
-    g_autofree char *kernel_refusal = try_event(opener, wish, &clock);
+    g_autofree char *kernel_refusal = try_event(opener, wish, &clock, NULL);
     g_autofree char *rate = g_strdup_printf("%u Hz on %u CPUs", wish->rate_hz, wish->cpus);
 
     if (kernel_refusal) {
         clock.spec.exclude_kernel = true;
-        g_autofree char *refusal = try_event(opener, wish, &clock);
+        g_autofree char *refusal = try_event(opener, wish, &clock, NULL);
 
         if (refusal)
             return error_set(error, ERROR_DENIED, "cannot sample: %s", refusal);
@@ -111,6 +141,7 @@ static bool add_counters(struct opener *opener, const struct event_wish *wish,
     g_autoptr(GString) names = g_string_new(NULL);
     g_autofree char *missing = NULL;
     unsigned hardware_events = 0;
+    bool only_counts = false;
 
     EACH (struct event_spec, spec, counters)
         hardware_events += spec->type != PERF_TYPE_SOFTWARE;
@@ -118,7 +149,7 @@ static bool add_counters(struct opener *opener, const struct event_wish *wish,
         struct sampled_event event = { *spec, first_period(wish, spec, hardware_events) };
 
         event.spec.exclude_kernel |= is_user_only && !happens_in_kernel(spec);
-        g_autofree char *refusal = try_event(opener, wish, &event);
+        g_autofree char *refusal = try_event(opener, wish, &event, &only_counts);
 
         if (refusal && wish->counters)
             return error_set(error, ERROR_DENIED, "cannot sample %s: %s", spec->name, refusal);
@@ -127,10 +158,16 @@ static bool add_counters(struct opener *opener, const struct event_wish *wish,
                 missing = g_steal_pointer(&refusal);
             continue;
         }
+        event.partner = find_partner(events, &event.spec);
         g_array_append_val(events, event);
         if (spec->type != PERF_TYPE_SOFTWARE)
             g_string_append_printf(names, "%s%s", names->len ? ", " : "", spec->name);
     }
+    /* So that a daemon keeps its own. */
+    if (!names->len)
+        memfd_create(PERF_USER_SOFTWARE_MARK, MFD_CLOEXEC);
+    if (only_counts)
+        g_string_append(names, "; shared out by CPU time, since the PMU cannot sample");
     add_source(sources, "counters", names->len,
                names->len ? names->str
                : missing  ? missing

@@ -1,4 +1,4 @@
-/* The perf events and the ring of each CPU. */
+/* Samples every CPU, and turns what their rings hold into samples and records. */
 #pragma once
 
 #include "collect/event_set.h"
@@ -13,10 +13,14 @@ enum {
     SAMPLER_WAKES_DOORBELL
 };
 
-/* Starts sampling; a pid's from its next exec. Rings that fill up wake epoll_fd. The
- * wish's CPUs are filled in here. */
-struct sampler *sampler_new(struct opener *opener, struct event_wish wish, int epoll_fd,
-                            GArray *sources, GError **error);
+/* Starts sampling; a pid's from its next exec. Rings that fill up wake epoll_fd. The wish's CPUs
+ * and their kinds are filled in here. */
+struct sampler *sampler_new(struct opener *opener, struct event_wish wish, const char *sys_root,
+                            int epoll_fd, GArray *sources, GError **error);
+
+/* Opens or closes the hardware events of a sampler of every process. It starts without them, and
+ * so does a CPU that comes online. Returns false if some are left for the next call to open. */
+bool sampler_hold_counters(struct sampler *sampler, bool holds);
 
 /* Returns true if no process has started or ended since the last call, and the next one that does
  * will wake epoll_fd too. */

@@ -16,6 +16,14 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
     [LOSS_GPU_SHARES] = { "even_gpu_shares",
                           "times a process got an equal share of a GPU, since the driver does not "
                           "say how its work divides, as with MIG and MPS" },
+    [LOSS_COUNTERS_YIELDED] = { "counters_yielded_s",
+                                "seconds lack hardware counts: phasord had left the counters to "
+                                "a program that used them itself" },
+    [LOSS_COUNTERS_PAUSED] = { "counters_paused_s",
+                               "seconds lack hardware counts because of `phasor pause`" },
+    [LOSS_COUNTERS_ESTIMATED] = { "counters_estimated_s",
+                                  "seconds of hardware counts are estimates: the PMU cannot "
+                                  "sample, so each CPU's were shared out by CPU time" },
     [LOSS_FALLBACK_SAMPLES] = { "fallback_samples",
                                 "samples were split between phases by the exact totals, because "
                                 "the thread's phase changes were not on record" },

@@ -8,6 +8,10 @@ enum loss_kind {
     LOSS_WINDOWS,
     LOSS_GPU_READINGS,
     LOSS_GPU_STRANGERS,
+    /* Of its hardware counters, in windows. */
+    LOSS_COUNTERS_YIELDED,
+    LOSS_COUNTERS_PAUSED,
+    LOSS_COUNTERS_ESTIMATED,
     /* Of one process. */
     LOSS_FALLBACK_SAMPLES,
     LOSS_PHASES_TOO_DEEP,

@@ -31,27 +31,9 @@ int channel_open_pair(int fds[2])
     return or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds));
 }
 
-int channel_send_request(int fd, const void *request, size_t size_bytes)
+static int send_pieces(int fd, struct iovec *pieces, size_t count, int passed_fd)
 {
-    int sent = transferred(TEMP_FAILURE_RETRY(send(fd, request, size_bytes, MSG_NOSIGNAL)));
-
-    return MIN(sent, 0);
-}
-
-int channel_receive_request(int fd, void *request, size_t size_bytes)
-{
-    int got = transferred(TEMP_FAILURE_RETRY(recv(fd, request, size_bytes, MSG_TRUNC)));
-
-    if (got < 0)
-        return got;
-    return (size_t)got == size_bytes ? 0 : -EINVAL;
-}
-
-static int send_part(int fd, struct reply_header header, int passed_fd, const void *part,
-                     size_t part_bytes)
-{
-    struct iovec pieces[] = { { &header, sizeof header }, { (void *)part, part_bytes } };
-    struct msghdr message = { .msg_iov = pieces, .msg_iovlen = G_N_ELEMENTS(pieces) };
+    struct msghdr message = { .msg_iov = pieces, .msg_iovlen = count };
     union descriptor_space space = { .bytes = { 0 } };
 
     if (passed_fd >= 0) {
@@ -63,6 +45,43 @@ static int send_part(int fd, struct reply_header header, int passed_fd, const vo
         message.msg_controllen = sizeof space;
     }
     return transferred(TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)));
+}
+
+int channel_send_request_with(int fd, const void *request, size_t size_bytes, int passed_fd)
+{
+    int sent = send_pieces(fd, &(struct iovec){ (void *)request, size_bytes }, 1, passed_fd);
+
+    return MIN(sent, 0);
+}
+
+int channel_send_request(int fd, const void *request, size_t size_bytes)
+{
+    return channel_send_request_with(fd, request, size_bytes, -1);
+}
+
+int channel_receive_request(int fd, void *request, size_t size_bytes, int *passed_fd)
+{
+    union descriptor_space space;
+    /* The padding of CMSG_SPACE would hold a second descriptor. */
+    struct msghdr message = { .msg_iov = &(struct iovec){ request, size_bytes },
+                              .msg_iovlen = 1,
+                              .msg_control = &space,
+                              .msg_controllen = passed_fd ? CMSG_LEN(sizeof(int)) : 0 };
+    int got = transferred(TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_TRUNC | MSG_CMSG_CLOEXEC)));
+
+    if (got < 0)
+        return got;
+    if (passed_fd && CMSG_FIRSTHDR(&message))
+        memcpy(passed_fd, CMSG_DATA(&space.header), sizeof *passed_fd);
+    return (size_t)got == size_bytes ? 0 : -EINVAL;
+}
+
+static int send_part(int fd, struct reply_header header, int passed_fd, const void *part,
+                     size_t part_bytes)
+{
+    struct iovec pieces[] = { { &header, sizeof header }, { (void *)part, part_bytes } };
+
+    return send_pieces(fd, pieces, G_N_ELEMENTS(pieces), passed_fd);
 }
 
 int channel_send_reply(int fd, int result, bool is_descriptor, const void *answer,

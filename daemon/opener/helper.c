@@ -48,13 +48,16 @@ static bool serve_request(const struct operation_context *context, int fd)
 {
     g_autoptr(GByteArray) answer = g_byte_array_new();
     struct operation_request request = { 0 };
-    int result = channel_receive_request(fd, &request, sizeof request);
+    Descriptor leader_fd = -1;
+    int result = channel_receive_request(fd, &request, sizeof request, &leader_fd);
 
     if (result < 0 && result != -EINVAL)
         return false;
     alarm(operation_timeout_s(request.operation));
+    request.event.leader_fd = MAX(leader_fd, 0);
     if (result == 0)
         result = operation_perform(context, &request, answer);
+    descriptor_clear(&leader_fd);
     result = channel_send_reply(fd, result, operation_gives_descriptor(request.operation),
                                 answer->data, answer->len);
     alarm(0);

@@ -94,16 +94,17 @@ static int send_to_helper(struct opener *opener, const struct operation_request 
 {
     /* The helper's alarm comes first, but FUSE can hold even a process that was killed. */
     struct timeval patience = { .tv_sec = operation_timeout_s(request->operation) + 1 };
+    int passed_fd = request->event.leader_fd ?: -1;
 
     if (opener->helper_fd >= 0 &&
-        channel_send_request(opener->helper_fd, request, sizeof *request) == 0)
+        channel_send_request_with(opener->helper_fd, request, sizeof *request, passed_fd) == 0)
         return 0;
     descriptor_clear(&opener->helper_fd);
     opener->helper_fd = start_helper(opener, answer);
     if (opener->helper_fd < 0)
         return opener->helper_fd;
     setsockopt(opener->helper_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    return channel_send_request(opener->helper_fd, request, sizeof *request);
+    return channel_send_request_with(opener->helper_fd, request, sizeof *request, passed_fd);
 }
 
 static int call(struct opener *opener, const struct operation_request *request, GByteArray *answer)
@@ -283,4 +284,18 @@ void opener_release_gpus(struct opener *opener)
     if (opener->helper_fd >= 0 && shutdown(opener->helper_fd, SHUT_WR) == 0)
         recv(opener->helper_fd, &end, sizeof end, 0);
     descriptor_clear(&opener->helper_fd);
+}
+
+int opener_list_perf_users(struct opener *opener, uint32_t pid, GArray *users)
+{
+    struct operation_request request = { .operation = OPERATION_LIST_PERF_USERS, .pid = pid };
+    g_autoptr(GByteArray) answer = g_byte_array_new();
+    int result = call(opener, &request, answer);
+    uint32_t links;
+
+    if (result < 0)
+        return result;
+    g_array_append_vals(users, answer->data, answer->len / sizeof(struct perf_user));
+    memcpy(&links, answer->data + answer->len - sizeof links, sizeof links);
+    return MIN(links, G_MAXINT);
 }

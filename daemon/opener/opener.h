@@ -35,12 +35,14 @@ struct opener_event {
     /* -1 for every process, enabled by ioctl. A local opener also takes a pid: its children then
      * inherit the event, which starts at its next exec. */
     int32_t pid;
-    uint64_t period;
+    uint64_t period; /* or 0, only to count */
     /* A ring's owner also reports forks, execs, exits and executable mappings, leaves the idle
      * task out, and wakes its reader at this many bytes. 0 for the other events. */
     uint32_t wakeup_bytes;
     /* Unless 0, each sample has call chains, the user's registers and this much of their stack. */
     uint32_t stack_bytes;
+    /* Unless 0, an event that it is to share its turns on the PMU with. */
+    int32_t leader_fd;
 };
 
 /* Samples hold IDENTIFIER, IP, TID and TIME (CLOCK_MONOTONIC_RAW), and then PERIOD if
@@ -94,3 +96,14 @@ int opener_read_gpu(struct opener *opener, uint32_t index, uint64_t since_us,
                     struct gpu_facts *facts, GArray *processes);
 /* Returns once the helper has ended, or has not answered in time. */
 void opener_release_gpus(struct opener *opener);
+
+/* A process that holds a memfd of this name says that its perf events need no hardware. */
+#define PERF_USER_SOFTWARE_MARK "phasor-no-counters"
+
+struct perf_user {
+    uint32_t pid, parent_pid;
+};
+
+/* Appends the processes that may hold hardware counters through perf: of all, or only that pid.
+ * Returns how many links in /proc it had to read, or a negative errno. */
+int opener_list_perf_users(struct opener *opener, uint32_t pid, GArray *users);

@@ -14,6 +14,7 @@ static operation_function *const operations[OPERATION_KINDS] = {
     [OPERATION_INSPECT] = operation_inspect,
     [OPERATION_INSPECT_DEEP] = operation_inspect,
     [OPERATION_LIST_MAPPINGS] = operation_list_mappings,
+    [OPERATION_LIST_PERF_USERS] = operation_list_perf_users,
     [OPERATION_LIST_THREADS] = operation_list_threads,
     [OPERATION_LIST_PROCESSES] = operation_list_processes,
     [OPERATION_READ_GPU] = operation_read_gpu,

@@ -16,6 +16,7 @@ enum operation {
     OPERATION_INSPECT,        /* struct process_facts */
     OPERATION_INSPECT_DEEP,   /* the same */
     OPERATION_LIST_MAPPINGS,  /* for each, a struct mapping_facts and then its terminated path */
+    OPERATION_LIST_PERF_USERS, /* struct perf_user, and then the cost as uint32_t */
     OPERATION_LIST_THREADS,   /* struct thread_ids */
     OPERATION_LIST_PROCESSES, /* uint32_t */
     /* struct gpu_facts and then struct gpu_process; pid is the index, and start the time */
@@ -65,7 +66,7 @@ typedef int operation_function(const struct operation_context *context,
 /* Runs the one that the request names. */
 operation_function operation_perform;
 
-operation_function operation_open_event;
+operation_function operation_open_event, operation_list_perf_users;
 operation_function operation_open_mapped, operation_open_agent;
 operation_function operation_open_meter, operation_open_kernel_symbols;
 operation_function operation_open_perf_map, operation_open_debug_file;

@@ -121,7 +121,7 @@ static void serve_control(struct supervisor *supervisor)
 {
     int fd = supervisor->control_fd;
     uint8_t request = 0;
-    int result = channel_receive_request(fd, &request, sizeof request);
+    int result = channel_receive_request(fd, &request, sizeof request, NULL);
 
     if (result == 0 && request == CONTROL_NEW_HELPER) {
         result = channel_send_reply(fd, add_helper(supervisor), true, NULL, 0);

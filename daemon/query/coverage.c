@@ -1,5 +1,6 @@
 #include "query/coverage.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "model/units.h"
@@ -159,14 +160,27 @@ static size_t find_counter(struct reading *reading, int64_t event)
     return counters->len - 1;
 }
 
+/* Whether the counter has all of the window with this part. An open window comes in several. */
+static bool completes(GHashTable *parts_ns, const struct window *window, size_t index,
+                      int64_t part_ns)
+{
+    void *key = ID_KEY((uintptr_t)window * COVERAGE_MAX_COUNTERS + index);
+    int64_t sum_ns = (intptr_t)g_hash_table_lookup(parts_ns, key) + part_ns;
+
+    if (sum_ns >= MAX(WHOLE_SHARE * window->observed_ns, window->observed_ns - GAP_GRAIN_NS))
+        return true;
+    g_hash_table_insert(parts_ns, key, ID_KEY(sum_ns));
+    return false;
+}
+
 void coverage_read_counters(struct reading *reading)
 {
     struct coverage *coverage = reading->coverage;
+    g_autoptr(GHashTable) parts_ns = g_hash_table_new(NULL, NULL);
     g_auto(Scan) scan = { 0 };
 
     for (scan_start(&scan, reading, &coverage_facts, &reading->scope->plan); scan_next(&scan);) {
         struct window *window = find_window(coverage, scan_integer(&scan, 0), scan.window_s);
-        int64_t running_ns = scan_integer(&scan, 3);
         size_t index = window ? find_counter(reading, scan_integer(&scan, 1)) : 0;
         struct counter *counter;
 
@@ -174,9 +188,12 @@ void coverage_read_counters(struct reading *reading)
             continue;
         counter = &g_array_index(coverage->counters, struct counter, index);
         add_saturating(&counter->enabled_ns, scan_integer(&scan, 2));
-        add_saturating(&counter->running_ns, running_ns);
+        add_saturating(&counter->running_ns, scan_integer(&scan, 3));
+        if (scan_integer(&scan, 3) <= 0)
+            continue;
         add_saturating(&counter->covered_ns, MIN(scan_span_ns(&scan, 2), window->observed_ns));
-        if (running_ns > 0)
+        /* Otherwise what has no count may have run while, or where, the event did not. */
+        if (completes(parts_ns, window, index, scan_span_ns(&scan, 2)))
             cover(coverage, window, UINT64_C(1) << index);
     }
 }
@@ -245,15 +262,30 @@ static void note_partial(struct reading *reading, const char *name, int64_t cove
                      100 * share);
 }
 
+static json_t *share_of_observed(const struct reading *reading, int64_t part_ns)
+{
+    double share = (double)part_ns / MAX(reading->coverage->observed_ns, 1);
+
+    return json_real(round(CLAMP(share, 0, 1) * 1000) / 1000);
+}
+
 void coverage_note_counters(struct reading *reading, uint64_t given, uint64_t missing)
 {
     const GArray *counters = reading->coverage->counters;
+    json_t *shares = json_object();
 
+    json_object_set_new(reading->quality, "counters", shares);
     for (size_t i = 0; i < counters->len; i++) {
         const struct counter *counter = &g_array_index(counters, struct counter, i);
         double running_share = (double)counter->running_ns / MAX(counter->enabled_ns, 1);
 
-        if ((missing & ~reading->coverage->dropped) >> i & 1)
+        json_object_set_new(shares, counter->name,
+                            json_pack("{so so}", "coverage",
+                                      share_of_observed(reading, counter->running_ns), "scaled_to",
+                                      share_of_observed(reading, counter->covered_ns)));
+        if (!counter->running_ns)
+            reading_note(reading, "%s is null: it never had a counter in this time", counter->name);
+        else if ((missing & ~reading->coverage->dropped) >> i & 1)
             reading_note(reading, "%s is null where it was not measured", counter->name);
         if (!(given >> i & 1))
             continue;

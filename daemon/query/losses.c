@@ -4,6 +4,7 @@
 
 #include "model/loss.h"
 #include "query/catalog.h"
+#include "query/coverage.h"
 #include "query/meter_gaps.h"
 #include "query/scan.h"
 #include "query/scope.h"
@@ -37,6 +38,9 @@ void losses_report(struct reading *reading, losses_selector *selects, void *data
         bool is_always_shown = kind == LOSS_SAMPLES || kind == LOSS_THROTTLED ||
                                (kind == LOSS_FALLBACK_SAMPLES && selects);
 
+        if (kind >= LOSS_COUNTERS_YIELDED && kind <= LOSS_COUNTERS_ESTIMATED &&
+            !(reading->coverage && reading->coverage->counters->len))
+            continue;
         if (counts[kind] || is_always_shown)
             json_object_set_new(reading->quality, loss_infos[kind].name,
                                 json_integer(counts[kind]));

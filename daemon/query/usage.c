@@ -107,10 +107,12 @@ static inline void add_amount(const struct reading *reading, struct group *group
     derived_add(reading->derived, derived_sums_of(reading, group),
                 amount->event ? amount->counter : DERIVED_CPU_TIME, amount->time.samples,
                 amount->time.cpu_ns);
-    if (!amount->event)
+    if (!amount->event) {
         sampled_add_cpu_time(&sums->time, &amount->time);
-    else if (amount->counter < reading->coverage->counters->len)
+    } else if (amount->counter < reading->coverage->counters->len) {
         add_saturating(&sums->counts[amount->counter], amount->time.cpu_ns);
+        group->covered |= UINT64_C(1) << amount->counter;
+    }
 }
 
 /* Adds a packed row by the innermost frames of its stacks. */

@@ -1,0 +1,127 @@
+#include "collect/cpu_kinds.h"
+
+#include <linux/perf_event.h>
+#include <string.h>
+
+#include "model/each.h"
+
+/* A generic event names its PMU in the upper half of config. */
+#define PMU_TYPE_SHIFT 32
+
+struct kind {
+    char *dir;
+    uint32_t type;
+    char *cpus; /* such as 0-7,16 */
+};
+
+struct cpu_kinds {
+    GArray *all; /* empty unless there are several */
+};
+
+static char *read_text(const char *dir, const char *name)
+{
+    g_autofree char *path = g_build_filename(dir, name, NULL);
+    char *text = NULL;
+
+    g_file_get_contents(path, &text, NULL, NULL);
+    return text ? g_strchomp(text) : NULL;
+}
+
+static void kind_clear(void *kind)
+{
+    g_free(((struct kind *)kind)->dir);
+    g_free(((struct kind *)kind)->cpus);
+}
+
+struct cpu_kinds *cpu_kinds_read(const char *sys_root)
+{
+    g_autofree char *devices = g_build_filename(sys_root, "bus/event_source/devices", NULL);
+    g_autoptr(GDir) listing = g_dir_open(devices, 0, NULL);
+    struct cpu_kinds *kinds = g_new(struct cpu_kinds, 1);
+
+    kinds->all = g_array_new(FALSE, FALSE, sizeof(struct kind));
+    g_array_set_clear_func(kinds->all, kind_clear);
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        struct kind kind = { g_build_filename(devices, name, NULL) };
+        g_autofree char *type = NULL;
+
+        /* The PMUs outside the cores have a `cpumask` instead. */
+        kind.cpus = read_text(kind.dir, "cpus");
+        type = kind.cpus ? read_text(kind.dir, "type") : NULL;
+        kind.type = type ? g_ascii_strtoull(type, NULL, 10) : 0;
+        if (kind.type)
+            g_array_append_val(kinds->all, kind);
+        else
+            kind_clear(&kind);
+    }
+    if (kinds->all->len == 1)
+        g_array_set_size(kinds->all, 0);
+    return kinds;
+}
+
+void cpu_kinds_free(struct cpu_kinds *kinds)
+{
+    g_array_unref(kinds->all);
+    g_free(kinds);
+}
+
+bool cpu_kinds_are_several(const struct cpu_kinds *kinds)
+{
+    return kinds->all->len;
+}
+
+static bool has_cpu(const struct kind *kind, int cpu)
+{
+    for (char *rest = kind->cpus; g_ascii_isdigit(*rest); rest += *rest == ',') {
+        int64_t first = g_ascii_strtoll(rest, &rest, 10);
+        int64_t last = *rest == '-' ? g_ascii_strtoll(rest + 1, &rest, 10) : first;
+
+        if (first <= cpu && cpu <= last)
+            return true;
+    }
+    return false;
+}
+
+/* Intel's large cores have the type PERF_TYPE_RAW, so only the name tells a bare code from one of
+ * their events. */
+static bool is_bare_code(const struct event_spec *spec)
+{
+    return spec->type == PERF_TYPE_RAW &&
+           g_regex_match_simple("\\Ar[0-9a-f]+(:|\\z)", spec->name, G_REGEX_RAW, 0);
+}
+
+/* Whether both list an event of that name, with one code. */
+static bool have_alike(const struct kind *a, const struct kind *b, const char *name)
+{
+    g_autofree char *lower = g_ascii_strdown(name, (gssize)strcspn(name, ":"));
+    g_autofree char *file = g_strconcat("events/", lower, NULL);
+    g_autofree char *in_a = read_text(a->dir, file);
+    g_autofree char *in_b = read_text(b->dir, file);
+
+    return in_a && g_strcmp0(in_a, in_b) == 0;
+}
+
+bool cpu_kinds_fit(const struct cpu_kinds *kinds, int cpu, struct event_spec *spec)
+{
+    const struct kind *here = NULL, *owner = NULL;
+
+    EACH (struct kind, kind, kinds->all) {
+        if (has_cpu(kind, cpu))
+            here = kind;
+        if (kind->type == spec->type && !is_bare_code(spec))
+            owner = kind;
+    }
+    if (!here)
+        return true;
+    if (spec->type == PERF_TYPE_HARDWARE || spec->type == PERF_TYPE_HW_CACHE) {
+        if (spec->config >> PMU_TYPE_SHIFT)
+            return spec->config >> PMU_TYPE_SHIFT == here->type;
+        spec->config |= (uint64_t)here->type << PMU_TYPE_SHIFT;
+        return true;
+    }
+    if (owner && owner != here && !have_alike(owner, here, spec->name))
+        return false;
+    if (owner || spec->type == PERF_TYPE_RAW)
+        spec->type = here->type;
+    return true;
+}
