@@ -72,13 +72,23 @@ static void bypass_proxy_for_loopback(CURL *curl)
     curl_easy_setopt(curl, CURLOPT_NOPROXY, g_strcmp0(listed, "*") == 0 ? listed : hosts);
 }
 
+enum errand {
+    GET_ANSWER,
+    GET_PROFILE,
+    POST
+};
+
 static void explain_failure(CURL *curl, CURLcode result, const char *place, bool is_local,
-                            GError **error)
+                            enum errand errand, GError **error)
 {
     long number = 0;
 
     curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &number);
-    if (is_local && result == CURLE_COULDNT_CONNECT && number != EACCES)
+    bool has_no_daemon = is_local && result == CURLE_COULDNT_CONNECT && number != EACCES;
+
+    if (has_no_daemon && errand == POST && (number == ENOENT || number == ECONNREFUSED))
+        error_set(error, ERROR_NOT_FOUND, "no daemon answers at %s", place);
+    else if (has_no_daemon)
         error_set(error, ERROR_FAILED,
                   "no daemon answers at %s; start phasord, or give --db FILE or --url URL", place);
     else
@@ -115,8 +125,8 @@ static json_t *read_answer(CURL *curl, const GString *body, bool is_profile, jso
     return NULL;
 }
 
-static json_t *get(const char *url, const char *name, const char *const *parameters,
-                   bool is_profile, GError **error)
+static json_t *ask(const char *url, const char *name, const char *const *parameters,
+                   enum errand errand, GError **error)
 {
     g_autofree char *socket_path = g_build_filename(endpoints_run_dir(), API_SOCKET_NAME, NULL);
     g_autofree char *address = address_of(url ? url : "http://localhost", name, parameters);
@@ -131,6 +141,8 @@ static json_t *get(const char *url, const char *name, const char *const *paramet
         return NULL;
     if (!url)
         curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket_path);
+    if (errand == POST)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, "");
     bypass_proxy_for_loopback(curl);
     curl_easy_setopt(curl, CURLOPT_URL, address);
 #if LIBCURL_VERSION_NUM >= 0x075500
@@ -147,18 +159,23 @@ static json_t *get(const char *url, const char *name, const char *const *paramet
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, &notes);
     result = curl_easy_perform(curl);
     if (result == CURLE_OK)
-        return read_answer(curl, body, is_profile, notes, place, error);
-    explain_failure(curl, result, place, !url, error);
+        return read_answer(curl, body, errand == GET_PROFILE, notes, place, error);
+    explain_failure(curl, result, place, !url, errand, error);
     return NULL;
 }
 
 json_t *client_get(const char *url, const char *name, const char *const *parameters, GError **error)
 {
-    return get(url, name, parameters, false, error);
+    return ask(url, name, parameters, GET_ANSWER, error);
 }
 
 json_t *client_get_profile(const char *url, const char *name, const char *const *parameters,
                            GError **error)
 {
-    return get(url, name, parameters, true, error);
+    return ask(url, name, parameters, GET_PROFILE, error);
+}
+
+json_t *client_post(const char *name, const char *const *parameters, GError **error)
+{
+    return ask(NULL, name, parameters, POST, error);
 }

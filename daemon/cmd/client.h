@@ -11,3 +11,5 @@ json_t *client_get(const char *url, const char *name, const char *const *paramet
 /* The same with a format= for other tools. Gives it as query_answer() does. */
 json_t *client_get_profile(const char *url, const char *name, const char *const *parameters,
                            GError **error);
+/* Posts to this node's daemon. The error is ERROR_NOT_FOUND if none runs. */
+json_t *client_post(const char *name, const char *const *parameters, GError **error);

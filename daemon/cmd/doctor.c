@@ -185,17 +185,39 @@ static bool check_cgroups(struct doctor *doctor)
                mounted.f_type == CGROUP2_SUPER_MAGIC ? 2 : 1);
 }
 
+static void check_custody(struct doctor *doctor, json_t *status)
+{
+    static const char subject[] = "daemon's counters";
+    const char *state = "none", *since = "";
+    int monitors = 0;
+
+    json_unpack(status, "{s{ss ss si}}", "counters", "state", &state, "since", &since, "monitors",
+                &monitors);
+    if (json_is_true(json_object_get(status, "paused")))
+        say(doctor, false, subject, "closed by `phasor pause`%s, until `phasor resume`",
+            json_is_true(json_object_get(status, "gpus_released")) ? ", with the GPUs" : "");
+    else if (!strcmp(state, "yielded"))
+        say(doctor, false, subject,
+            "left to a program that uses them itself, since %s; /api/v1/status gives "
+            "administrators its pid",
+            since);
+    else if (!strcmp(state, "counting"))
+        say(doctor, true, subject, "counting%s",
+            monitors ? ", beside a system service that has perf events too" : "");
+}
+
 static void check_daemon(struct doctor *doctor)
 {
     g_autoptr(GError) error = NULL;
+    json_auto_t *status = client_get(NULL, "status", (const char *[]){ NULL }, &error);
 
-    json_decref(client_get(NULL, "status", (const char *[]){ NULL }, &error));
     /* The client's advice, after the semicolon, is about options of other commands. */
     if (error)
         say(doctor, false, "daemon", "%.*s; root can start phasord to watch the whole node",
             (int)strcspn(error->message, ";"), error->message);
     else
         say(doctor, true, "daemon", "phasord answers on %s/" API_SOCKET_NAME, endpoints_run_dir());
+    check_custody(doctor, status);
 }
 
 static void check_wrappers(struct doctor *doctor)

@@ -14,6 +14,8 @@ static const struct command {
     { "exec", "run a command with the wrappers preloaded, for the daemon", command_exec },
     { "query", "show a view of what was measured", command_query },
     { "export", "write stacks for pprof or a flame graph", command_export },
+    { "pause", "have the daemon close its hardware counters and release the GPUs", command_pause },
+    { "resume", "end a pause", command_resume },
     { "token", "print a token for the daemon's TCP port", command_token },
     { "events", "list the counters and groups that --events can name", command_events },
     { "doctor", "say what this node can measure, and how to get the rest", command_doctor },

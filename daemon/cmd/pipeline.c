@@ -45,7 +45,7 @@ static bool release_windows(void *data)
     return is_waiting;
 }
 
-static char *read_boot_id(void)
+char *pipeline_read_boot_id(void)
 {
     char *text = NULL;
 
@@ -57,7 +57,7 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
                     const char *store_path, struct collector_setup setup, GError **error)
 {
     bool is_daemon = setup.tree_pid < 0;
-    g_autofree char *boot_id = read_boot_id();
+    g_autofree char *boot_id = pipeline_read_boot_id();
     struct writer_setup store = { store_path,
                                   settings->node,
                                   boot_id,

@@ -15,7 +15,6 @@
 struct snapshot {
     struct source_row sources[SOURCES_MAX];
     struct sampled_event events[EVENTS_MAX + 1];
-    struct custody_report custody;
     unsigned source_count, event_count, agents;
     int64_t samples, losses[LOSS_KINDS];
 };
@@ -52,7 +51,6 @@ void status_observe(struct status *status, const struct window *window)
     }
     EACH (struct sampled_event, event, events)
         now->events[now->event_count++] = *event;
-    now->custody = custody_report(collector_custody(status->pipeline->collector));
     now->agents = collector_agents(status->pipeline->collector);
     if (!window)
         return;
@@ -99,16 +97,20 @@ static json_t *describe_events(const struct snapshot *now)
     return events;
 }
 
-static json_t *describe_counters(const struct custody_report *report)
+static json_t *describe_counters(const struct status *status, bool is_administrator)
 {
+    const struct custody_report *report =
+        custody_report(collector_custody(status->pipeline->collector));
+    uint32_t pid = is_administrator ? report->rival_pid : 0;
     static const char *const states[] = { [CUSTODY_NO_COUNTERS] = "none",
                                           [CUSTODY_COUNTING] = "counting",
                                           [CUSTODY_YIELDED] = "yielded",
                                           [CUSTODY_PAUSED] = "paused" };
-    g_autofree char *since = times_format(report->since_ns / NS_PER_S * NS_PER_S);
+    g_autofree char *since = times_format(report->since_s * NS_PER_S);
 
-    return json_pack("{ss ss si}", "state", states[report->state], "since", since, "monitors",
-                     report->monitors);
+    return json_pack("{ss ss so si}", "state", states[report->state], "since", since,
+                     "yielded_to_pid", pid ? json_integer(pid) : json_null(), "monitors",
+                     (int)report->monitors);
 }
 
 static json_t *describe_cost(struct status *status, double uptime_s)
@@ -135,7 +137,7 @@ static json_t *describe_store(struct status *status)
                      state.backlog_windows, "error", json_text(failure));
 }
 
-json_t *status_describe(void *data)
+json_t *status_describe(void *data, bool is_administrator)
 {
     struct status *status = data;
     double uptime_s = (double)(clock_raw_ns() - status->started_ns) / NS_PER_S;
@@ -150,7 +152,7 @@ json_t *status_describe(void *data)
                      status->settings->rate_hz, "sources", describe_sources(&now), "events",
                      describe_events(&now), "agents", now.agents, "store", describe_store(status),
                      "cost", describe_cost(status, uptime_s), "samples", (json_int_t)now.samples);
-    json_object_set_new(body, "counters", describe_counters(&now.custody));
+    json_object_set_new(body, "counters", describe_counters(status, is_administrator));
     for (int kind = 0; kind < LOSS_FALLBACK_SAMPLES; kind++)
         json_object_set_new(body, loss_infos[kind].name, json_integer(now.losses[kind]));
     return body;

@@ -14,4 +14,4 @@ struct status *status_new(const struct settings *settings, struct opener *opener
 void status_observe(struct status *status, const struct window *window);
 
 /* On any thread, with a struct status. */
-json_t *status_describe(void *data);
+json_t *status_describe(void *data, bool is_administrator);

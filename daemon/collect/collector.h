@@ -19,8 +19,8 @@ struct collector_setup {
     uint32_t daemon_pid;
     enum yield_rule yield_rule;
     bool is_paused; /* from the start */
-    int agent_fd; /* listening */
-    int wake_fd;  /* collector_run() returns when this is readable */
+    int agent_fd;   /* listening */
+    int wake_fd;    /* collector_run() returns when this is readable */
     const struct resumption *resumption;
     struct code_sink code;
     /* Called after each pass over the rings. Returns true to have the next one soon. */

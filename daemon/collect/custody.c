@@ -27,9 +27,8 @@ struct custody {
     bool has_changed, was_yielded, was_paused; /* in this window */
 
     struct errands *lookers;
-    int is_looking;       /* atomic; while it is set, the next two are the errand's */
+    int is_looking; /* atomic; while it is set, rivals is the errand's */
     struct rivals rivals;
-    uint32_t rival_pid;   /* the one that we yield to, or 0 */
     uint64_t looked_ns, rival_seen_ns;
 
     /* Atomic. Each wish has a new number, which is odd for a pause. */
@@ -41,7 +40,7 @@ static void look(struct opener *opener, void *errand, void *unused)
     struct custody *custody = errand;
     uint64_t searched_ns = custody->rivals.searched_ns;
 
-    rivals_look(&custody->rivals, opener, custody->rival_pid, clock_raw_ns());
+    rivals_look(&custody->rivals, opener, custody->report.rival_pid, clock_raw_ns());
     bool has_news = custody->rivals.searched_ns != searched_ns;
 
     g_atomic_int_set(&custody->is_looking, false);
@@ -77,8 +76,7 @@ struct custody *custody_new(struct sampler *sampler, const struct opener *opener
         .rule = rule,
         .sources = sources,
         .wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK),
-        .report = { has_hardware(sampler) ? CUSTODY_COUNTING : CUSTODY_NO_COUNTERS,
-                    clock_read_ns(CLOCK_REALTIME) },
+        .report = { has_hardware(sampler) ? CUSTODY_COUNTING : CUSTODY_NO_COUNTERS, time(NULL) },
         .lookers = errands_new(opener, 1, look, NULL),
         .wish = is_paused,
     };
@@ -100,17 +98,20 @@ static bool is_service(const struct task *task)
 
 static void judge_users(struct custody *custody, const struct tasks *tasks, uint64_t now_ns)
 {
-    custody->rival_pid = custody->report.monitors = 0;
+    uint32_t rival_pid = 0, monitors = 0;
+
     EACH (struct perf_user, user, custody->rivals.users) {
         if (user->pid == tasks->daemon_pid || user->parent_pid == tasks->daemon_pid)
             continue;
-        if (custody->rule == YIELD_TO_JOBS && is_service(tasks_find(tasks, user->pid))) {
-            custody->report.monitors++;
-        } else {
-            custody->rival_pid = user->pid;
-            custody->rival_seen_ns = now_ns;
-        }
+        if (custody->rule == YIELD_TO_JOBS && is_service(tasks_find(tasks, user->pid)))
+            monitors++;
+        else
+            rival_pid = user->pid;
     }
+    if (rival_pid)
+        custody->rival_seen_ns = now_ns;
+    custody->report.rival_pid = rival_pid;
+    custody->report.monitors = monitors;
 }
 
 static void watch_for_rivals(struct custody *custody, struct tasks *tasks, uint64_t now_ns)
@@ -121,11 +122,11 @@ static void watch_for_rivals(struct custody *custody, struct tasks *tasks, uint6
         judge_users(custody, tasks, now_ns);
     if (now_ns < custody->looked_ns + LOOK_GAP_NS)
         return;
-    bool is_busy = now_ns < tasks->busy_ns + STARTING_NS ||
-                   !watch_saw_only_upkeep(tasks, custody->looked_ns);
+    bool is_busy =
+        now_ns < tasks->busy_ns + STARTING_NS || !watch_saw_only_upkeep(tasks, custody->looked_ns);
 
-    if (is_busy || custody->rival_pid || custody->rivals.owed_searches || !custody->looked_ns ||
-        now_ns >= custody->looked_ns + IDLE_LOOK_GAP_NS) {
+    if (is_busy || custody->report.rival_pid || custody->rivals.owed_searches ||
+        !custody->looked_ns || now_ns >= custody->looked_ns + IDLE_LOOK_GAP_NS) {
         custody->looked_ns = now_ns;
         g_atomic_int_set(&custody->is_looking, true);
         errands_add(custody->lookers, custody);
@@ -141,7 +142,7 @@ static void enter(struct custody *custody, enum custody_state state)
     struct source_row *source = own_source(custody);
 
     custody->report.state = state;
-    custody->report.since_ns = clock_read_ns(CLOCK_REALTIME);
+    custody->report.since_s = time(NULL);
     custody->has_changed = true;
     *source = custody->source_when_counting;
     if (state != CUSTODY_COUNTING) {
@@ -158,7 +159,7 @@ bool custody_follow(struct custody *custody, struct tasks *tasks, uint64_t now_n
     if (custody->report.state != CUSTODY_NO_COUNTERS) {
         if (custody->rule != YIELD_TO_NONE)
             watch_for_rivals(custody, tasks, now_ns);
-        bool yields = custody->rival_pid ||
+        bool yields = custody->report.rival_pid ||
                       (custody->rival_seen_ns && now_ns < custody->rival_seen_ns + LINGER_NS);
         enum custody_state state = wish % 2 ? CUSTODY_PAUSED
                                    : yields ? CUSTODY_YIELDED
@@ -185,9 +186,9 @@ void custody_close_window(struct custody *custody, struct window *window)
     custody->was_paused = custody->report.state == CUSTODY_PAUSED;
 }
 
-struct custody_report custody_report(const struct custody *custody)
+const struct custody_report *custody_report(const struct custody *custody)
 {
-    return custody->report;
+    return &custody->report;
 }
 
 bool custody_set_paused(struct custody *custody, bool is_paused)
@@ -196,8 +197,7 @@ bool custody_set_paused(struct custody *custody, bool is_paused)
 
     g_atomic_int_set(&custody->wish, wish);
     eventfd_write(custody->wake_fd, 1);
-    for (int waited_ms = 0; is_paused && g_atomic_int_get(&custody->granted_wish) != wish;
-         waited_ms++) {
+    for (int waited_ms = 0; g_atomic_int_get(&custody->granted_wish) != wish; waited_ms++) {
         if (waited_ms == CLOSING_LIMIT_MS)
             return false;
         g_usleep(G_USEC_PER_SEC / 1000);

@@ -19,9 +19,10 @@ enum custody_state {
 };
 
 struct custody_report {
-    enum custody_state state;
-    int64_t since_ns;  /* since the Unix epoch */
-    unsigned monitors; /* services that may share the counters with us */
+    _Atomic enum custody_state state;
+    _Atomic int64_t since_s;    /* since the Unix epoch */
+    _Atomic uint32_t rival_pid; /* the one that we yield to, or 0 */
+    _Atomic unsigned monitors;  /* services that may share the counters with us */
 };
 
 struct custody;
@@ -34,8 +35,10 @@ struct custody *custody_new(struct sampler *sampler, const struct opener *opener
 /* After each pass over the rings. Returns true to have the next one soon. */
 bool custody_follow(struct custody *custody, struct tasks *tasks, uint64_t now_ns);
 void custody_close_window(struct custody *custody, struct window *window);
-struct custody_report custody_report(const struct custody *custody);
 
-/* For any one other thread at a time. For a pause, it waits until the counters are closed, and
- * returns false if the collector has not done that within a few seconds. */
+/* Any thread may read it. */
+const struct custody_report *custody_report(const struct custody *custody);
+
+/* For any one other thread at a time. It waits until the collector has acted, and returns false
+ * if that has not happened within a few seconds. */
 bool custody_set_paused(struct custody *custody, bool is_paused);

@@ -10,10 +10,12 @@
 
 struct sampled_event {
     struct event_spec spec;
-    struct period period;      /* that each CPU starts with */
-    uint64_t longest_period;   /* on any CPU, in the last window */
-    uint64_t counted, sampled; /* so far: by reading it, and by adding up its samples, both scaled */
-    /* An earlier event with which it takes its turns, so that their ratio needs no scaling; or 0. */
+    struct period period;    /* that each CPU starts with */
+    uint64_t longest_period; /* on any CPU, in the last window */
+    uint64_t counted,
+        sampled; /* so far: by reading it, and by adding up its samples, both scaled */
+    /* An earlier event with which it takes its turns, so that their ratio needs no scaling; or 0.
+     */
     unsigned partner;
 };
 

@@ -57,8 +57,9 @@ static void add_path(json_t *paths, const char *name, const char *summary, json_
                   "default", "description", "An error, with its cause", "content", refusal);
 
     json_object_set_new(paths, path,
-                        json_pack("{s:{s:s, s:s, s:o, s:o}}", "get", "operationId", name, "summary",
-                                  summary, "parameters", parameters, "responses", responses));
+                        json_pack("{s:{s:s, s:s, s:o, s:o}}", routes_is_post(path) ? "post" : "get",
+                                  "operationId", name, "summary", summary, "parameters", parameters,
+                                  "responses", responses));
 }
 
 static void add_view(json_t *paths, const struct view *view)
@@ -100,9 +101,8 @@ json_t *openapi_describe(void)
     for (const struct route *route = routes; route->name; route++) {
         json_t *parameters = json_array();
 
-        if (route->parameter)
-            add_parameter(parameters, route->parameter, route->parameter_summary,
-                          of_type("string"));
+        for (const struct route_parameter *taken = route->parameters; taken->name; taken++)
+            add_parameter(parameters, taken->name, taken->summary, of_type("string"));
         add_path(paths, route->name, route->summary, parameters, json_content(of_type("object")));
     }
     return json_pack("{s:s, s:{s:s, s:s}, s:o, s:{s:{s:{s:s, s:s}}}, s:[{s:[]}]}", "openapi",

@@ -5,6 +5,7 @@
 
 #include "http/access.h"
 #include "http/openapi.h"
+#include "http/pause_routes.h"
 #include "model/units.h"
 #include "query/query.h"
 #include "query/times.h"
@@ -12,12 +13,36 @@
 
 #define NS_PER_DAY (86400 * NS_PER_S)
 
-static json_t *serve_status(const struct exchange *exchange, const char *value, GError **error)
+const char *routes_value(const struct exchange *exchange, const char *name)
 {
-    return exchange->service->status(exchange->service->status_data);
+    const char *value = NULL;
+
+    for (const char *const *text = exchange->parameters; *text; text++) {
+        const char *equals = strchrnul(*text, '=');
+
+        if (g_str_has_prefix(*text, name) && *text + strlen(name) == equals)
+            value = equals + (*equals == '=');
+    }
+    return value;
 }
 
-static json_t *serve_readings(const struct exchange *exchange, const char *value, GError **error)
+bool routes_is_administrator(const struct exchange *exchange)
+{
+    return access_is_administrator(exchange->uid, exchange->service->admin_group);
+}
+
+static json_t *serve_status(const struct exchange *exchange, GError **error)
+{
+    const struct service *service = exchange->service;
+    bool is_administrator = routes_is_administrator(exchange);
+    json_t *body = service->status(service->status_data, is_administrator);
+    json_auto_t *pauses = pauses_describe(service->pauses, exchange->uid, is_administrator);
+
+    json_object_update(body, pauses);
+    return body;
+}
+
+static json_t *serve_readings(const struct exchange *exchange, GError **error)
 {
     const struct service *service = exchange->service;
 
@@ -25,13 +50,14 @@ static json_t *serve_readings(const struct exchange *exchange, const char *value
                              : json_pack("{s:[]}", "rows");
 }
 
-static json_t *serve_openapi(const struct exchange *exchange, const char *value, GError **error)
+static json_t *serve_openapi(const struct exchange *exchange, GError **error)
 {
     return openapi_describe();
 }
 
-static json_t *serve_token(const struct exchange *exchange, const char *lifetime, GError **error)
+static json_t *serve_token(const struct exchange *exchange, GError **error)
 {
+    const char *lifetime = routes_value(exchange, "lifetime");
     int64_t lifetime_ns = TOKEN_DEFAULT_LIFETIME_DAYS * NS_PER_DAY, expires_s;
     g_autofree char *token = NULL;
     g_autofree char *expires = NULL;
@@ -61,10 +87,29 @@ const struct route routes[] = {
     { "readings", "Each energy meter's latest reading, of which there is one a second",
       .serve = serve_readings },
     { "openapi.json", "This API's description", .serve = serve_openapi },
-    { "token", "A token for the caller; on the Unix socket only", "lifetime",
-      "how long it is valid, such as 8h or 90d", serve_token },
+    { "token", "A token for the caller; on the Unix socket only", serve_token,
+      .parameters = { { "lifetime", "how long it is valid, such as 8h or 90d" } } },
+    { "pause", "Close the hardware counters and release the GPUs; on the Unix socket only",
+      pause_routes_pause, .is_post = true,
+      .parameters = { { "for", "how long at most, such as 90s or 8h" },
+                      { "name", "tells it from the caller's other pauses" },
+                      { "until", "exit: it ends with the calling process" } } },
+    { "resume", "End the caller's pause; on the Unix socket only", pause_routes_resume,
+      .is_post = true,
+      .parameters = { { "name", "the one of this name" },
+                      { "all", "true: everyone's, for an administrator" } } },
     { 0 },
 };
+
+bool routes_is_post(const char *path)
+{
+    for (const struct route *route = routes; route->name; route++) {
+        if (route->is_post && g_str_has_prefix(path, API_PREFIX) &&
+            strcmp(path + strlen(API_PREFIX), route->name) == 0)
+            return true;
+    }
+    return false;
+}
 
 void routes_refuse(struct exchange *exchange, unsigned status, const char *message)
 {
@@ -91,19 +136,19 @@ static void reply(struct exchange *exchange, json_t *body, const GError *error)
 
 static json_t *run_route(const struct exchange *exchange, const struct route *route, GError **error)
 {
-    const char *value = NULL;
+    const char *names[ROUTE_PARAMETERS_MAX + 1] = { 0 };
 
+    for (size_t i = 0; i < ROUTE_PARAMETERS_MAX; i++)
+        names[i] = route->parameters[i].name;
     for (const char *const *text = exchange->parameters; *text; text++) {
-        const char *equals = strchrnul(*text, '=');
-        g_autofree char *name = g_strndup(*text, equals - *text);
+        g_autofree char *name = g_strndup(*text, strcspn(*text, "="));
 
-        if (g_strcmp0(name, route->parameter) != 0) {
-            error_set_unknown(error, "parameter", name, (const char *[]){ route->parameter, NULL });
+        if (!g_strv_contains(names, name)) {
+            error_set_unknown(error, "parameter", name, names);
             return NULL;
         }
-        value = equals + (*equals == '=');
     }
-    return route->serve(exchange, value, error);
+    return route->serve(exchange, error);
 }
 
 static json_t *run_query(const struct exchange *exchange, const struct request *request,
@@ -111,7 +156,7 @@ static json_t *run_query(const struct exchange *exchange, const struct request *
 {
     const struct service *service = exchange->service;
     struct caller caller = {
-        .is_administrator = access_is_administrator(exchange->uid, service->admin_group),
+        .is_administrator = routes_is_administrator(exchange),
         .uid = exchange->uid,
         .time_limit_ms = QUERY_TIME_LIMIT_MS,
         .cancelled = &service->is_stopping,

@@ -43,7 +43,8 @@ static struct client *client_of(struct MHD_Connection *connection)
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-static bool read_peer(struct MHD_Connection *connection, uint32_t *uid, GError **error)
+static bool read_peer(struct MHD_Connection *connection, uint32_t *uid, uint32_t *pid,
+                      GError **error)
 {
     struct ucred peer;
     socklen_t size_bytes = sizeof peer;
@@ -51,6 +52,7 @@ static bool read_peer(struct MHD_Connection *connection, uint32_t *uid, GError *
     if (getsockopt(fd_of(connection), SOL_SOCKET, SO_PEERCRED, &peer, &size_bytes) < 0)
         return error_set_errno(error, "cannot tell who is calling");
     *uid = peer.uid;
+    *pid = peer.pid;
     return true;
 }
 
@@ -71,11 +73,11 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
                           enum MHD_ConnectionNotificationCode change)
 {
     const struct listener *listener = data;
-    uint32_t uid = ADMISSION_ANONYMOUS;
+    uint32_t uid = ADMISSION_ANONYMOUS, pid;
 
     if (change == MHD_CONNECTION_NOTIFY_STARTED) {
         if (listener->is_local)
-            read_peer(connection, &uid, NULL);
+            read_peer(connection, &uid, &pid, NULL);
         *client = admission_open(listener->server->admission, fd_of(connection), uid);
     } else {
         admission_close(*client);
@@ -142,18 +144,19 @@ static mhd_result send_reply(struct MHD_Connection *connection, struct exchange 
     if (exchange->status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, exchange->allowed);
     result = MHD_queue_response(connection, exchange->status, response);
     MHD_destroy_response(response);
     return result;
 }
 
 /* False if it has refused the request. */
-static bool admit(struct exchange *exchange, struct MHD_Connection *connection, const char *method)
+static bool admit(struct exchange *exchange, struct MHD_Connection *connection, const char *method,
+                  bool is_post)
 {
     g_autoptr(GError) error = NULL;
 
-    if (exchange->is_local ? !read_peer(connection, &exchange->uid, &error)
+    if (exchange->is_local ? !read_peer(connection, &exchange->uid, &exchange->pid, &error)
                            : !read_token(exchange->service, connection, &exchange->uid, &error)) {
         g_autofree char *message =
             g_strconcat(error->message, "; `phasor token` on the node prints a token", NULL);
@@ -162,9 +165,12 @@ static bool admit(struct exchange *exchange, struct MHD_Connection *connection, 
         return false;
     }
     admission_set_user(exchange->client, exchange->uid);
-    if (strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0)
+    if (is_post ? !strcmp(method, MHD_HTTP_METHOD_POST)
+                : !strcmp(method, MHD_HTTP_METHOD_GET) || !strcmp(method, MHD_HTTP_METHOD_HEAD))
         return true;
-    routes_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are allowed");
+    exchange->allowed = is_post ? "POST" : "GET, HEAD";
+    routes_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED,
+                  is_post ? "only POST is allowed" : "only GET and HEAD are allowed");
     return false;
 }
 
@@ -184,7 +190,7 @@ static mhd_result on_request(void *data, struct MHD_Connection *connection, cons
 
     if (*body_bytes)
         return MHD_NO;
-    if (!admit(&exchange, connection, method))
+    if (!admit(&exchange, connection, method, routes_is_post(path)))
         return send_reply(connection, &exchange);
     if (!*has_begun) {
         *has_begun = listener;
@@ -234,6 +240,8 @@ struct http_server *http_server_start(const struct http_settings *settings, GErr
         .admin_group = g_strdup(settings->admin_group),
         .status = settings->status,
         .status_data = settings->status_data,
+        .pauses = settings->pauses,
+        .lets_users_pause = settings->lets_users_pause,
         .readings = settings->readings,
         .readings_data = settings->readings_data,
     };

@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <jansson.h>
 
+#include "http/pauses.h"
+
 struct http_settings {
     /* Listening sockets, which the server takes over. */
     int unix_fd, tcp_fd;
@@ -12,10 +14,12 @@ struct http_settings {
     const char *key_path;
     /* Its members see everything, as root does. May be NULL. */
     const char *admin_group;
-    /* Gives a new reference to the body of /api/v1/status, which holds nothing about any job.
-     * Called from the server's threads. */
-    json_t *(*status)(void *data);
+    /* Gives a new reference to the body of /api/v1/status, which tells only an administrator
+     * anything about a job. Called from the server's threads. */
+    json_t *(*status)(void *data, bool is_administrator);
     void *status_data;
+    struct pauses *pauses;
+    bool lets_users_pause;
     /* The same for /api/v1/readings, or NULL. */
     json_t *(*readings)(void *data);
     void *readings_data;

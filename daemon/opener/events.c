@@ -96,6 +96,6 @@ int operation_open_event(const struct operation_context *context,
     }
     if (!context->is_local && !worker_may_open(event))
         return -EINVAL;
-    return or_errno(
-        syscall(SYS_perf_event_open, &attr, event->pid, event->cpu, event->leader_fd ?: -1, PERF_FLAG_FD_CLOEXEC));
+    return or_errno(syscall(SYS_perf_event_open, &attr, event->pid, event->cpu,
+                            event->leader_fd ?: -1, PERF_FLAG_FD_CLOEXEC));
 }

@@ -13,12 +13,12 @@ enum operation {
     OPERATION_OPEN_PERF_MAP,   /* start is the time */
     OPERATION_OPEN_DEBUG_FILE, /* start is the address */
     /* These return 0 and append to the answer. */
-    OPERATION_INSPECT,        /* struct process_facts */
-    OPERATION_INSPECT_DEEP,   /* the same */
-    OPERATION_LIST_MAPPINGS,  /* for each, a struct mapping_facts and then its terminated path */
+    OPERATION_INSPECT,         /* struct process_facts */
+    OPERATION_INSPECT_DEEP,    /* the same */
+    OPERATION_LIST_MAPPINGS,   /* for each, a struct mapping_facts and then its terminated path */
     OPERATION_LIST_PERF_USERS, /* struct perf_user, and then the cost as uint32_t */
-    OPERATION_LIST_THREADS,   /* struct thread_ids */
-    OPERATION_LIST_PROCESSES, /* uint32_t */
+    OPERATION_LIST_THREADS,    /* struct thread_ids */
+    OPERATION_LIST_PROCESSES,  /* uint32_t */
     /* struct gpu_facts and then struct gpu_process; pid is the index, and start the time */
     OPERATION_READ_GPU,
     OPERATION_RELEASE_GPUS,

@@ -78,6 +78,11 @@ def cross_build(sysroot):
         *compiler, "-O2", f"-I{ROOT}/agent", HERE / "arm64_loop.c",
         f"-L{CROSS_BUILD}/lib", "-lphasor", "-o", loop,
     )  # fmt: skip
+    output_of(*compiler, "-O2", HERE / "arm64_greedy.c", "-o", loop.parent / "arm64_greedy")
+    output_of(
+        *compiler, "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", HERE / "arm64_no_overflow.c",
+        "-o", loop.parent / "no_overflow.so",
+    )  # fmt: skip
     shapes.build(loop.parent, compiler)
     return sorted(set(loop.parent.iterdir()) - {loop.parent / "phasor-wrap"})
 

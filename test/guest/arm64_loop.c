@@ -1,4 +1,5 @@
-/* Runs a known number of instructions in two phases: 400 million in `short`, 1200 in `long`. */
+/* Runs a known number of instructions in two phases: 400 million in `short`, 1200 in `long`.
+ * They take many turns or, with an argument, one each. */
 #include <phasor.h>
 #include <stdlib.h>
 
@@ -28,8 +29,13 @@ static __attribute__((noinline)) void run_long(long instructions)
     execute(instructions);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1) {
+        run_short(TURNS * MILLION);
+        run_long(3 * MILLION * TURNS);
+        return 0;
+    }
     /* Under an exact clock, turns of one length would keep step with the sampling period. The
      * second half of them takes back what the first added. */
     for (int sign = 1; sign >= -1; sign -= 2) {

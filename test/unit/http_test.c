@@ -24,10 +24,11 @@ struct fixture {
     struct sockaddr_un local;
     struct sockaddr_in tcp;
     struct http_server *server;
+    struct pauses *pauses;
     struct token_key key;
 };
 
-static json_t *status(void *data)
+static json_t *status(void *data, bool is_administrator)
 {
     return json_pack("{s:s}", "node", data);
 }
@@ -47,7 +48,8 @@ static void start(struct fixture *fixture)
     struct http_settings settings = { .store_path = fixture->store_path,
                                       .key_path = fixture->key_path,
                                       .status = status,
-                                      .status_data = "n1" };
+                                      .status_data = "n1",
+                                      .pauses = fixture->pauses };
 
     unlink(fixture->local.sun_path);
     fixture->tcp = (struct sockaddr_in){ AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } };
@@ -81,6 +83,7 @@ static int set_up(void **state)
         "FROM job; INSERT INTO series SELECT id, id, 1, 0, '', 0 FROM job;"
         "INSERT INTO usage SELECT 1, T0, id, 0, 0, 1, NS(1), 0, 0 FROM job",
         ALICE, BOB, getuid());
+    fixture->pauses = pauses_new("", NULL);
     start(fixture);
     return 0;
 }
@@ -90,6 +93,7 @@ static int tear_down(void **state)
     struct fixture *fixture = *state;
 
     http_server_stop(fixture->server);
+    pauses_free(fixture->pauses);
     unlink(fixture->local.sun_path);
     unlink(fixture->store_path);
     unlink(fixture->key_path);
@@ -154,13 +158,15 @@ static void test_tcp_needs_a_genuine_token_on_every_route(void **state)
     assert_non_null(json_object_get(paths, "/api/v1/status"));
     json_object_foreach(paths, path, value)
     {
-        g_autofree char *line = g_strconcat("GET ", path, NULL);
+        bool is_post = json_object_get(value, "post");
+        g_autofree char *line = g_strconcat(is_post ? "POST " : "GET ", path, NULL);
 
         assert_reply(fixture, line, NULL, "401", "WWW-Authenticate: Bearer");
         assert_reply(fixture, line, expired, "401", "expired");
         assert_reply(fixture, line, foreign, "401", "not from this daemon");
         assert_reply(fixture, line, as_root, "401", "not from this daemon");
-        assert_reply(fixture, line, token, g_str_has_suffix(path, "token") ? "403" : "200", "{");
+        assert_reply(fixture, line, token,
+                     is_post || g_str_has_suffix(path, "token") ? "403" : "200", "{");
     }
     assert_reply(fixture, "POST /elsewhere", NULL, "401", "error");
     for (size_t length = 0; length < strlen(token); length++) {
@@ -230,6 +236,7 @@ static void test_bad_requests_get_their_status_and_cause(void **state)
     assert_reply(fixture, "GET /api/v1/usage?by=x&format=csv", token, "400", "{\"error\": \"by:");
     assert_reply(fixture, "GET /api/v1/usage?job=bobs%00x", token, "400", "UTF-8");
     assert_reply(fixture, "GET /api/v1/status?x=1", token, "400", "unknown parameter");
+    assert_reply(fixture, "GET /api/v1/pause", token, "405", "Allow: POST");
     assert_reply(fixture, "DELETE /api/v1/jobs", token, "405", "Allow: GET");
     assert_reply(fixture, "GET /api/v1/jobs?format=csv&limit=1", token, "200", "Truncated: true");
     assert_reply(fixture, "GET /api/v1/usage?from=2027-01-01T01:00:00+01:00", token, "200",
