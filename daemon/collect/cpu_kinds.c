@@ -9,9 +9,9 @@
 #define PMU_TYPE_SHIFT 32
 
 struct kind {
-    char *dir;
     uint32_t type;
-    char *cpus; /* such as 0-7,16 */
+    char *cpus;         /* such as 0-7,16 */
+    GHashTable *events; /* codes by name */
 };
 
 struct cpu_kinds {
@@ -27,9 +27,20 @@ static char *read_text(const char *dir, const char *name)
     return text ? g_strchomp(text) : NULL;
 }
 
+static GHashTable *read_events(const char *pmu_dir)
+{
+    GHashTable *events = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autofree char *dir = g_build_filename(pmu_dir, "events", NULL);
+    g_autoptr(GDir) listing = g_dir_open(dir, 0, NULL);
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        g_hash_table_insert(events, g_strdup(name), read_text(dir, name));
+    return events;
+}
+
 static void kind_clear(void *kind)
 {
-    g_free(((struct kind *)kind)->dir);
+    g_hash_table_unref(((struct kind *)kind)->events);
     g_free(((struct kind *)kind)->cpus);
 }
 
@@ -42,17 +53,17 @@ struct cpu_kinds *cpu_kinds_read(const char *sys_root)
     kinds->all = g_array_new(FALSE, FALSE, sizeof(struct kind));
     g_array_set_clear_func(kinds->all, kind_clear);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
-        struct kind kind = { g_build_filename(devices, name, NULL) };
-        g_autofree char *type = NULL;
-
+        g_autofree char *dir = g_build_filename(devices, name, NULL);
         /* The PMUs outside the cores have a `cpumask` instead. */
-        kind.cpus = read_text(kind.dir, "cpus");
-        type = kind.cpus ? read_text(kind.dir, "type") : NULL;
-        kind.type = type ? g_ascii_strtoull(type, NULL, 10) : 0;
-        if (kind.type)
-            g_array_append_val(kinds->all, kind);
-        else
-            kind_clear(&kind);
+        g_autofree char *cpus = read_text(dir, "cpus");
+        g_autofree char *type = cpus ? read_text(dir, "type") : NULL;
+
+        if (!type)
+            continue;
+        struct kind kind = { g_ascii_strtoull(type, NULL, 10), g_steal_pointer(&cpus),
+                             read_events(dir) };
+
+        g_array_append_val(kinds->all, kind);
     }
     if (kinds->all->len == 1)
         g_array_set_size(kinds->all, 0);
@@ -94,11 +105,9 @@ static bool is_bare_code(const struct event_spec *spec)
 static bool have_alike(const struct kind *a, const struct kind *b, const char *name)
 {
     g_autofree char *lower = g_ascii_strdown(name, (gssize)strcspn(name, ":"));
-    g_autofree char *file = g_strconcat("events/", lower, NULL);
-    g_autofree char *in_a = read_text(a->dir, file);
-    g_autofree char *in_b = read_text(b->dir, file);
+    const char *code = g_hash_table_lookup(a->events, lower);
 
-    return in_a && g_strcmp0(in_a, in_b) == 0;
+    return code && g_strcmp0(code, g_hash_table_lookup(b->events, lower)) == 0;
 }
 
 bool cpu_kinds_fit(const struct cpu_kinds *kinds, int cpu, struct event_spec *spec)

@@ -61,6 +61,7 @@ def cross_build(sysroot):
     search = ":".join(f"{sysroot}/{d}/pkgconfig" for d in (*LIBRARY_DIRS, "usr/share"))
     output_of(
         "make",
+        "-s",
         f"-j{os.cpu_count()}",
         f"BUILD={CROSS_BUILD}",
         f"CC={' '.join(compiler)}",

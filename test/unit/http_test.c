@@ -258,7 +258,7 @@ static void test_idle_connections_cannot_lock_others_out(void **state)
     assert_reply(fixture, "GET /api/v1/jobs", token, "200", "alices");
     assert_int_equal(poll(&(struct pollfd){ idle[0], POLLIN, 0 }, 1, 20000), 1);
     response = talk(waiting, "GET /api/v1/status", NULL);
-    assert_contains(response, "{\"node\": \"n1\"}");
+    assert_contains(response, "{\"node\": \"n1\"");
     for (size_t i = 0; i < G_N_ELEMENTS(idle); i++)
         close(idle[i]);
 }

@@ -82,6 +82,7 @@ static void test_malformed_requests_are_refused(void **state)
             ((uint8_t *)&request)[i] = g_rand_int_range(random, 1, 256);
         request.operation = round % (OPERATION_KINDS + 2);
         if (request.operation != OPERATION_LIST_PROCESSES &&
+            request.operation != OPERATION_LIST_PERF_USERS &&
             request.operation != OPERATION_OPEN_KERNEL_SYMBOLS &&
             !operation_uses_gpus(request.operation))
             assert_true(exchange(fd, &request, sizeof request) < 0);

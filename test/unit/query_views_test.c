@@ -76,6 +76,21 @@ static void test_counter_is_null_only_where_it_was_not_measured(void **state)
     assert_refused(db, 0, "usage job=8 sort=cycles", ERROR_INVALID, "unknown sort column");
 }
 
+static void test_counter_that_missed_part_of_a_window_gives_no_zero_there(void **state)
+{
+    g_autoptr(sqlite3) db = two_jobs();
+
+    query_store_run(db, "INSERT INTO event VALUES (1, 'cycles'), (2, 'starved');"
+                        "INSERT INTO coverage SELECT 1, t, 1, id, NS(1) / 2 * (id = 1), "
+                        "NS(1) / 4 * (id = 1) FROM second, event WHERE id > 0;"
+                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 5, 300, 0, 0);"
+                        "INSERT INTO loss VALUES (1, T0, 1, 0, 'counters_yielded_s', 1)");
+    assert_rows(db, 0, "usage by=pid", "pid,cycles,starved;13,,;12,300,;11,,;");
+    assert_quality(db, "usage", "\"cycles\": {\"coverage\": 0.25, \"scaled_to\": 0.5}");
+    assert_quality(db, "usage", "starved is null: it never had a counter");
+    assert_quality(db, "usage", "\"counters_yielded_s\": 1");
+}
+
 static void test_states_and_inferred_phases_are_marked(void **state)
 {
     g_autoptr(sqlite3) db = two_jobs();
@@ -322,6 +337,7 @@ int main(void)
         cmocka_unit_test(test_usage_groups_and_filters),
         cmocka_unit_test(test_pages_follow_one_order_with_nulls_last),
         cmocka_unit_test(test_counter_is_null_only_where_it_was_not_measured),
+        cmocka_unit_test(test_counter_that_missed_part_of_a_window_gives_no_zero_there),
         cmocka_unit_test(test_states_and_inferred_phases_are_marked),
         cmocka_unit_test(test_energy_is_null_without_a_meter_and_an_estimate_with_one),
         cmocka_unit_test(test_domains_inside_others_are_never_added),
