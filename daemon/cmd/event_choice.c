@@ -15,21 +15,22 @@ struct chooser {
     const struct event_group *traffic_group;
 };
 
-/* With a column, the event gets that name. */
-static bool add_event(struct chooser *chooser, const char *text, const char *levels,
-                      const char *column, const char *const *others, GError **error)
+/* The event is the line's value. If the line has a name, the event gets it. */
+static bool add_event(struct chooser *chooser, struct group_line line, const char *levels,
+                      const char *const *others, GError **error)
 {
-    g_autofree char *whole = g_strconcat(text, levels, NULL);
-    g_autofree char *name = column ? g_strconcat(column, levels, NULL) : NULL;
+    g_autofree char *whole = g_strconcat(line.value, levels, NULL);
+    g_autofree char *name = line.name ? g_strconcat(line.name, levels, NULL) : NULL;
     struct event_spec spec = { 0 };
 
     if (!event_names_resolve(chooser->sys_root, whole, others, &spec, error))
         return false;
+    spec.busy_hz = line.busy_hz;
     if (name && g_ascii_strcasecmp(name, spec.name) != 0)
         g_strlcpy(spec.name, name, sizeof spec.name);
     if (derived_name_is_taken(spec.name))
         return error_set(error, ERROR_INVALID, "`usage` has a column %s already", spec.name);
-    return event_names_add(chooser->choice->counters, &spec, column != NULL, error);
+    return event_names_add(chooser->choice->counters, &spec, name != NULL, error);
 }
 
 static bool names_event(const struct event_group *group, const char *name)
@@ -57,8 +58,8 @@ static bool add_inputs(struct chooser *chooser, const struct event_group *group,
     EACH (struct formula_term, term, terms) {
         if (g_ascii_strcasecmp(term->input, FORMULA_CPU_TIME) != 0 &&
             !names_event(group, term->input) &&
-            !add_event(chooser, term->input, levels, term->input, (const char **)names->pdata,
-                       error))
+            !add_event(chooser, (struct group_line){ .name = term->input, .value = term->input },
+                       levels, (const char **)names->pdata, error))
             return false;
     }
     return true;
@@ -68,7 +69,7 @@ static bool add_line(struct chooser *chooser, const struct event_group *group,
                      const struct group_line *line, const char *levels, GError **error)
 {
     if (line->kind == GROUP_EVENT)
-        return add_event(chooser, line->value, levels, line->name, NULL, error);
+        return add_event(chooser, *line, levels, NULL, error);
     if (line->kind == GROUP_COLUMN)
         return add_inputs(chooser, group, line->value, levels, error);
     if (line->kind == GROUP_TRAFFIC && *levels)
@@ -80,9 +81,10 @@ static bool add_line(struct chooser *chooser, const struct event_group *group,
     g_auto(GStrv) items = event_names_split(line->value);
 
     for (char **item = items; *item; item++) {
-        if (line->kind == GROUP_EVENTS ? !add_event(chooser, *item, levels, NULL, NULL, error)
-                                       : !uncore_resolve(chooser->sys_root, *item, line->way,
-                                                         chooser->choice->uncore, error))
+        if (line->kind == GROUP_EVENTS
+                ? !add_event(chooser, (struct group_line){ .value = *item }, levels, NULL, error)
+                : !uncore_resolve(chooser->sys_root, *item, line->way, chooser->choice->uncore,
+                                  error))
             return false;
     }
     return true;
@@ -135,7 +137,8 @@ static bool add_item(struct chooser *chooser, const GArray *groups, const char *
         g_ptr_array_add(names, (char *)group->name);
     }
     g_ptr_array_add(names, NULL);
-    return add_event(chooser, item, "", NULL, (const char **)names->pdata, error);
+    return add_event(chooser, (struct group_line){ .value = item }, "", (const char **)names->pdata,
+                     error);
 }
 
 bool event_choice_make(struct event_choice *choice, const GArray *groups, const char *sys_root,

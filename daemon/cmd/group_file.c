@@ -106,6 +106,21 @@ static bool take_column_name(const char *key, struct group_line *line, GError **
             error_set(error, ERROR_INVALID, "`usage` has a column %s already", name));
 }
 
+static bool take_rate(struct group_line *line, GError **error)
+{
+    const char *at = strchr(line->value, '@');
+    char *end;
+
+    if (!at)
+        return true;
+    g_autofree char *event = g_strchomp(g_strndup(line->value, at - line->value));
+
+    line->value = g_intern_string(event);
+    line->busy_hz = g_ascii_strtod(at + 1, &end);
+    return (!*end && line->busy_hz >= 1e6 && line->busy_hz <= 1e12) ||
+           error_set(error, ERROR_INVALID, "@ needs events a second, from 1e6 to 1e12");
+}
+
 static bool parse_line(const struct config_entry *entry, struct group_line *line, GError **error)
 {
     static const char *const keys[] = { "summary",    "cpus",          "events",
@@ -122,7 +137,7 @@ static bool parse_line(const struct config_entry *entry, struct group_line *line
         return true;
     line->kind = GROUP_EVENT;
     if (g_str_has_prefix(entry->key, "event-"))
-        return take_column_name(entry->key, line, error);
+        return take_column_name(entry->key, line, error) && take_rate(line, error);
     line->kind = GROUP_COLUMN;
     if (!g_str_has_prefix(entry->key, "column-"))
         return error_set_unknown(error, "key", entry->key, keys);

@@ -6,7 +6,7 @@
 #define GROUP_FILE_DEFAULT "/etc/phasor/groups.conf"
 
 enum group_key_kind {
-    GROUP_EVENT,   /* event NAME = EVENT */
+    GROUP_EVENT,   /* event NAME = EVENT [@ RATE] */
     GROUP_EVENTS,  /* events = LIST */
     GROUP_COLUMN,  /* column NAME = FORMULA */
     GROUP_TRAFFIC, /* read, write or read-or-write = LIST */
@@ -17,6 +17,7 @@ struct group_line {
     enum group_key_kind kind;
     enum memory_way way;
     const char *name, *value;
+    double busy_hz;
     unsigned number;
 };
 

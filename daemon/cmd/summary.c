@@ -4,6 +4,7 @@
 
 #include "cmd/console.h"
 #include "model/state.h"
+#include "query/derived.h"
 #include "query/query.h"
 #include "store/file.h"
 
@@ -58,8 +59,15 @@ static void append_counters(GString *text, json_t *total)
         format_append_printable(text, name);
         separator = ", ";
     }
-    if (json_is_number(json_object_get(total, "ipc")))
-        g_string_append_printf(text, ", %.2f ipc", number_in(total, "ipc"));
+    json_object_foreach(total, name, value)
+    {
+        double number = json_real_value(value);
+
+        if (!json_is_real(value) || derived_name_is_taken(name))
+            continue;
+        g_string_append_printf(text, number < 0.1 ? ", %.2g " : ", %.2f ", number);
+        format_append_printable(text, name);
+    }
     if (*separator == ',')
         g_string_append_c(text, '\n');
 }

@@ -45,6 +45,8 @@ static struct period first_period(const struct event_wish *wish, const struct ev
                          : is_fixed                          ? 30 * BUSY_OTHER_HZ
                                                              : BUSY_OTHER_HZ;
 
+        if (is_fixed && spec->busy_hz > 0)
+            busy_hz = spec->busy_hz;
         period.budget_hz = rate_hz;
         period.events = period_prime(busy_hz / rate_hz);
     }

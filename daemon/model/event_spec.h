@@ -9,4 +9,5 @@ struct event_spec {
     uint32_t type;
     uint64_t config, config1, config2;
     bool exclude_user, exclude_kernel;
+    double busy_hz; /* about how often it happens on a busy CPU, or 0 if that is not known */
 };

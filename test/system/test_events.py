@@ -71,7 +71,8 @@ def test_file_keeps_the_formulas_of_the_manuals_example(scratch, sys_root, progr
     site, db = scratch / "groups.conf", scratch / "run.db"
     site.write_text(re.search(r"```ini\n(.*?)```", manual, re.DOTALL)[1])
     options = ["--groups", site, "--sys-root", sys_root, "--events", "paging,memory", "-o", db]
-    run_to_success([PHASOR, "run", *options, "--", programs / "faults", "1", "200", "0"], env=SKYLAKE)
+    done = run_to_success([PHASOR, "run", *options, "--", programs / "faults", "1", "200", "0"], env=SKYLAKE)
+    assert re.search(r"page-faults, .* faults_per_cpu_s, \S+ new_mb\n", done.stderr)
     site.unlink()
 
     for by in "phase", "function", "line":

@@ -146,6 +146,10 @@ static void test_groups_mix_with_events(void **state)
     assert_counters("", "", "ipc:u", "cycles:u=0 instructions:u=1");
     assert_counters("AuthenticAMD-26-11", "", "flops,r0f03", "fp_ops=f03");
     assert_counters("arm-41-d4f", "", "branch", "branches_retired=21 branch_misses_retired=22");
+    g_auto(EventChoice) choice = { 0 };
+
+    choose(&choice, "", "[a]\nevent x = cpu/event=1/@2e9", "a");
+    assert_near(g_array_index(choice.counters, struct event_spec, 0).busy_hz, 2e9, 0);
     assert_refused("", "memory:u", "cannot tell :u apart");
 }
 
@@ -226,6 +230,7 @@ static void test_errors_in_a_site_file_name_their_line(void **state)
         { "[a]\ncolumn =x = cs", "line 2: unknown key" },
         { "[a]\ncolumn x = cs + faults / cycles", "line 2: put brackets around the left" },
         { "[a]\ncolumn x = cs / 2 * cycles", "line 2: put brackets around the right" },
+        { "[a]\nevent x = r1 @ often", "line 2: @ needs events a second" },
         { "[a]\ncolumn x = cs / 0", "line 2: expected a number from" },
         { "[a]\ncolumn x = cs * faults", "line 2: expected the end of a formula" },
         { "[a]\ncolumn x = (cs", "line 2: expected +, - or ) at the end" },
