@@ -23,6 +23,7 @@ struct listing {
     GPatternSpec *pattern;
     const char *kind; /* if set, it selects in place of the pattern */
     struct opener *opener;
+    struct cpu_kinds *cpu_kinds;
     json_t *rows;
 };
 
@@ -35,7 +36,8 @@ static bool try_events(struct listing *listing, const char *list, GError **error
     if (!event_choice_make(&choice, listing->groups, listing->sys_root, list, error) ||
         !uncore_try(listing->opener, choice.uncore, error))
         return false;
-    struct event_wish wish = { TRIAL_RATE_HZ, choice.counters, getpid(), sched_getcpu(), 1 };
+    struct event_wish wish = { TRIAL_RATE_HZ,     choice.counters, getpid(), sched_getcpu(), 1,
+                               listing->cpu_kinds };
     g_autoptr(GArray) events = event_set_choose(listing->opener, &wish, sources, error);
 
     return events != NULL;
@@ -148,10 +150,12 @@ static json_t *list(struct listing *listing)
     json_t *notes = json_array();
 
     listing->rows = json_array();
+    listing->cpu_kinds = cpu_kinds_read(listing->sys_root);
     EACH (struct event_group, group, listing->groups)
         add_group(listing, group);
     bool is_known = event_names_list(listing->sys_root, add_row, listing);
 
+    cpu_kinds_free(listing->cpu_kinds);
     if (!json_array_size(listing->rows))
         json_array_append_new(notes, json_string("no event or group matches"));
     if (!is_known)

@@ -7,6 +7,7 @@
 
 #include "cmd/lending.h"
 #include "cmd/status.h"
+#include "collect/uncore.h"
 #include "http/server.h"
 #include "model/error.h"
 #include "model/units.h"
@@ -24,6 +25,8 @@ static void observe(void *status, const struct window *window)
 
 static bool enforce_pause(void *collector, enum pause_reach reach, GError **error)
 {
+    if (collector_uncore(collector))
+        uncore_pause(collector_uncore(collector), reach >= PAUSE_COUNTERS);
     if (!custody_set_paused(collector_custody(collector), reach >= PAUSE_COUNTERS))
         return error_set(error, ERROR_FAILED, "phasord's collector has not closed its counters");
     if (!meters_pause(collector_meters(collector), reach >= PAUSE_GPUS, GPU_PATIENCE_S * NS_PER_S))

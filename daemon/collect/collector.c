@@ -297,7 +297,7 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
     if (!collector->sampler)
         return NULL;
     if (setup->uncore && setup->uncore->len) {
-        collector->uncore = uncore_new(setup->opener, setup->uncore, false, error);
+        collector->uncore = uncore_new(setup->opener, setup->uncore, setup->is_paused, error);
         if (!collector->uncore)
             return NULL;
     }
@@ -327,6 +327,11 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
 const GArray *collector_events(const struct collector *collector)
 {
     return sampler_events(collector->sampler);
+}
+
+struct uncore *collector_uncore(const struct collector *collector)
+{
+    return collector->uncore;
 }
 
 struct meters *collector_meters(const struct collector *collector)

@@ -43,6 +43,8 @@ const GArray *collector_events(const struct collector *collector);
 struct meters *collector_meters(const struct collector *collector);
 /* A daemon's. */
 struct custody *collector_custody(const struct collector *collector);
+/* NULL unless it counts memory traffic. */
+struct uncore *collector_uncore(const struct collector *collector);
 /* struct source_row. */
 const GArray *collector_sources(const struct collector *collector);
 unsigned collector_agents(const struct collector *collector);

@@ -8,6 +8,7 @@
 #include "collect/clocks.h"
 #include "collect/event_sysfs.h"
 #include "collect/refusal.h"
+#include "collect/topology.h"
 #include "model/each.h"
 #include "model/error.h"
 #include "model/formula.h"
@@ -50,23 +51,6 @@ static double unit_bytes(const char *unit)
     return 0;
 }
 
-/* Any other CPU of a socket would count the same again. */
-static void add_for_each_cpu(struct uncore_event event, const char *cpumask, GArray *events)
-{
-    g_auto(GStrv) ranges = g_strsplit(cpumask, ",", -1);
-
-    for (char **range = ranges; *range; range++) {
-        char *end;
-        uint64_t first = g_ascii_strtoull(*range, &end, 10);
-        uint64_t last = *end == '-' ? g_ascii_strtoull(end + 1, NULL, 10) : first;
-
-        for (uint64_t cpu = first; cpu <= last && events->len <= MAX_COUNTERS; cpu++) {
-            event.cpu = (int32_t)cpu;
-            g_array_append_val(events, event);
-        }
-    }
-}
-
 bool uncore_resolve(const char *sys_root, const char *text, enum memory_way way, GArray *events,
                     GError **error)
 {
@@ -90,7 +74,13 @@ bool uncore_resolve(const char *sys_root, const char *text, enum memory_way way,
                 error, ERROR_INVALID,
                 "the bytes in one count are not known; write them first, as in 64 * %s",
                 event.spec.name);
-        add_for_each_cpu(event, instance->cpumask, events);
+        /* Any other CPU of a socket would count the same again. */
+        g_autoptr(GArray) cpus = topology_parse_cpus(instance->cpumask);
+
+        EACH (uint16_t, cpu, cpus) {
+            event.cpu = *cpu;
+            g_array_append_val(events, event);
+        }
     }
     return events->len <= MAX_COUNTERS ||
            error_set(error, ERROR_INVALID, "more than %d counters of memory traffic", MAX_COUNTERS);

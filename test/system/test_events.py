@@ -86,11 +86,21 @@ def test_file_keeps_the_formulas_of_the_manuals_example(scratch, sys_root, progr
 
 @needs_root
 @sampled
-def test_daemon_sums_the_memory_controllers(scratch, sys_root):
+def test_daemon_sums_the_memory_controllers_and_lets_go_of_them(scratch, sys_root):
     daemon = Daemon(scratch, "--sys-root", sys_root, "--events", "memory")
     daemon.environment["PHASOR_CPU"] = SKYLAKE["PHASOR_CPU"]
     with daemon:
         daemon.catch_up()
         (row,) = eventually(lambda: daemon.rows("memory"))
+
+        def perf_events():
+            folders = [f"/proc/{pid}/fd/" for pid in daemon.children()]
+            return subprocess.run(["ls", "-l", *folders], capture_output=True).stdout.count(b"perf_event")
+
+        held = perf_events()
+        run_to_success([PHASOR, "pause"], env=daemon.environment)
+        eventually(lambda: perf_events() == held - 4)
+        run_to_success([PHASOR, "resume"], env=daemon.environment)
+        eventually(lambda: perf_events() == held)
     assert row["read_gb_per_s"] == pytest.approx(128, rel=0.3)
     assert (row["bytes"], row["write_bytes"]) == (row["read_bytes"], 0)
