@@ -6,9 +6,9 @@
 
 static void *work(void *data);
 
-void crew_init(struct crew *crew)
+void crew_init(struct crew *crew, gint64 watch_us)
 {
-    *crew = (struct crew){ .chores = g_ptr_array_new() };
+    *crew = (struct crew){ .chores = g_ptr_array_new(), .watch_us = watch_us };
     g_mutex_init(&crew->lock);
     g_cond_init(&crew->changed);
     g_cond_init(&crew->relief);
@@ -46,12 +46,23 @@ static struct chore *find_next(const struct crew *crew, gint64 now_us)
     return next;
 }
 
+static bool is_any_held_up(const struct crew *crew, gint64 now_us)
+{
+    EACH_POINTER (struct chore, chore, crew->chores) {
+        if (chore->running_us && now_us - chore->running_us > SLOW_US)
+            return true;
+    }
+    return false;
+}
+
 static void run(struct crew *crew, struct chore *chore, gint64 now_us)
 {
     chore->running_us = now_us;
     chore->due_us = CHORE_NEVER;
     crew->running++;
-    if (chore->is_slow)
+    /* Meters that hang tend to do so together. */
+    if (chore->is_slow || is_any_held_up(crew, now_us) ||
+        (crew->watch_us && crew->running == crew->threads))
         call_lookout(crew);
     gint64 due_us = chore->run(chore);
 
@@ -82,7 +93,8 @@ static void *work(void *data)
             crew->has_lookout = false;
         } else {
             crew->spare++;
-            g_cond_wait(&crew->relief, &crew->lock);
+            g_cond_wait_until(&crew->relief, &crew->lock,
+                              now_us + (crew->watch_us ?: G_TIME_SPAN_HOUR));
             crew->spare--;
         }
     }
@@ -104,13 +116,7 @@ void crew_hurry(struct crew *crew, struct chore *chore)
 
 void crew_check(struct crew *crew)
 {
-    gint64 now_us = g_get_monotonic_time();
-
-    EACH_POINTER (struct chore, chore, crew->chores) {
-        if (chore->running_us && now_us - chore->running_us <= SLOW_US)
-            return;
-    }
-    if (!crew->has_lookout && crew->running)
+    if (!crew->has_lookout && is_any_held_up(crew, g_get_monotonic_time()))
         call_lookout(crew);
 }
 

@@ -25,9 +25,11 @@ struct crew {
     GPtrArray *chores;
     unsigned running, spare, threads;
     bool has_lookout;
+    gint64 watch_us;
 };
 
-void crew_init(struct crew *crew);
+/* Unless `watch_us` is 0, a spare thread does what crew_check() does, that often. */
+void crew_init(struct crew *crew, gint64 watch_us);
 /* Of chores that are due together, the last one added runs first. */
 void crew_add(struct crew *crew, struct chore *chore);
 /* Makes it due at once; if it is running, once more. */

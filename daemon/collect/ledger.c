@@ -10,6 +10,10 @@
 #define FAILING_MAX_NS (300 * NS_PER_MS)
 /* Meters that do not say how often they update may take this long. */
 #define UPDATE_MAX_NS (250 * NS_PER_MS)
+/* A counter that shows this many times its peak so far, and this much at least, is doubted. */
+#define SURGE 20
+#define SURGE_LEAST_W 1000
+#define JITTER_NS (100 * NS_PER_MS)
 /* Cutting a shorter step costs no more than the meter's own jitter. */
 #define PRORATED_NOTABLE_NS (50 * NS_PER_MS)
 /* After standing still, a counter with less than this part of its power has not caught up. */
@@ -149,6 +153,27 @@ static bool has_fallen_behind(const struct ledger *ledger, uint64_t step_uj, uin
            watts(step_uj, span_ns) < CAUGHT_UP * ledger->last_w;
 }
 
+static bool may_have_lapped(const struct ledger *ledger, uint64_t span_ns)
+{
+    return ledger->meter->range_uj && ledger->last_w > watts(ledger->meter->range_uj, span_ns);
+}
+
+/* A fall must pass a stricter test, since a reset is likelier than a wrap at record power. Each
+ * doubt raises the bar, so that a meter which has only been idle so far is soon believed. */
+static bool is_plausible(struct ledger *ledger, uint64_t step_uj, uint64_t span_ns, bool has_fallen)
+{
+    uint64_t slack_ns = ledger->is_base_dated ? JITTER_NS : UPDATE_MAX_NS;
+    double power_w = watts(step_uj, span_ns + MAX(slack_ns, ledger->meter->update_ns));
+    double limit_w = MAX(SURGE_LEAST_W, SURGE * ledger->peak_w) / (has_fallen ? 2 : 1);
+
+    if (power_w > ledger->max_w)
+        return false;
+    if (!ledger->peak_w || power_w <= limit_w)
+        return true;
+    ledger->peak_w = 2 * limit_w / SURGE;
+    return false;
+}
+
 static void add_count(struct ledger *ledger, const struct meter_reading *shown, int64_t busy_ns)
 {
     const struct meter *meter = ledger->meter;
@@ -156,24 +181,28 @@ static void add_count(struct ledger *ledger, const struct meter_reading *shown, 
     bool has_fallen = shown->value < ledger->base.value;
     uint64_t step_uj = shown->value - ledger->base.value + (has_fallen ? meter->range_uj : 0);
 
-    if (watts(step_uj, span_ns + MAX(UPDATE_MAX_NS, meter->update_ns)) > ledger->max_w ||
-        (has_fallen && ledger->base.value > meter->range_uj)) {
+    if ((has_fallen && ledger->base.value > meter->range_uj) ||
+        !is_plausible(ledger, step_uj, span_ns, has_fallen)) {
         reject(ledger, has_fallen ? GAP_RESET : GAP_SPIKE, shown->time_ns);
         return;
     }
     struct meter_step step = step_to(ledger, shown, busy_ns, step_uj);
 
     emit_first(ledger, ledger->was_still ? span_ns : 0);
-    if (has_fallen_behind(ledger, step_uj, span_ns))
+    ledger->trouble = ledger->was_still ? ledger->trouble : GAP_SLOW;
+    if (has_fallen_behind(ledger, step_uj, span_ns) || may_have_lapped(ledger, span_ns))
         skip_to(ledger, shown->time_ns);
     else if (!ledger->is_base_dated && span_ns < UPDATE_MAX_NS)
         ledger->first = step;
     else
         emit(ledger, step);
     /* One short step says little of the power, and a first one may say too much. */
-    if (ledger->is_base_dated || span_ns >= UPDATE_MAX_NS)
+    if (!ledger->last_w && ledger->is_base_dated)
+        ledger->last_w = watts(step_uj, span_ns);
+    else if (ledger->is_base_dated || span_ns >= UPDATE_MAX_NS)
         ledger->last_w +=
             (watts(step_uj, span_ns) - ledger->last_w) * MIN(1.0, (double)span_ns / UPDATE_MAX_NS);
+    ledger->peak_w = MAX(ledger->peak_w, ledger->last_w);
     ledger->last_span_ns = span_ns;
     set_base(ledger, shown, busy_ns, true);
 }

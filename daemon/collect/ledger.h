@@ -31,7 +31,7 @@ struct ledger {
     bool is_base_dated;      /* it is known when the meter took that value */
     struct meter_step first; /* the step from a base that was not, until the next tells */
     uint64_t polled_ns, last_span_ns;
-    double last_w;
+    double last_w, peak_w;
     bool was_still;
 
     uint64_t series_ns; /* the end of the last gap */

@@ -14,6 +14,8 @@
 #define SEARCH_PATIENCE_US (3 * G_TIME_SPAN_SECOND)
 #define DAEMON_PATIENCE_US G_TIME_SPAN_SECOND
 #define READING_PATIENCE_US (150 * G_TIME_SPAN_MILLISECOND)
+/* How soon a run notices that a meter hangs. A daemon does so as the window closes. */
+#define RUN_WATCH_US (50 * G_TIME_SPAN_MILLISECOND)
 #define END_PATIENCE_US (2 * G_TIME_SPAN_SECOND)
 
 struct scout {
@@ -195,7 +197,7 @@ struct meters *meters_new(const struct opener *opener, const char *sys_root, met
     g_mutex_init(&room->site.lock);
     g_mutex_init(&meters->searching);
     meter_search_init(&meters->search, &room->site);
-    crew_init(&room->crew);
+    crew_init(&room->crew, room->is_run ? RUN_WATCH_US : 0);
     room->site.gpus = gpus_new(opener, sys_root, search_for_gpus, meters);
     send_scouts(meters, meter_sources, SEARCH_PATIENCE_US);
 

@@ -128,6 +128,27 @@ static void test_spike_and_the_way_back_are_a_gap(void **state)
     assert_only_gap(*state, GAP_SPIKE, 2000);
 }
 
+static void test_surge_is_doubted_until_it_lasts(void **state)
+{
+    read_seconds(*state, 0, 10, 20, 1520, 3020, 4520, 6020);
+    assert_near(total_j(*state, 10, 1500), 3020, 0);
+    assert_only_gap(*state, GAP_SPIKE, 2000);
+}
+
+static void test_small_range_hides_neither_a_reset_nor_a_second_wrap(void **state)
+{
+    struct bench *bench = *state;
+
+    bench->meter.range_uj = 1000 * UJ_PER_J;
+    read_seconds(bench, 100, 120, 140, 0, 20, 40);
+    assert_only_gap(bench, GAP_RESET, 2000);
+    bench->meter.range_uj = 60 * UJ_PER_J;
+    restart(bench);
+    read_seconds(bench, 0, 50, 40, -1, 20, 10);
+    assert_near(total_j(bench, 50, 50), 150, 0);
+    assert_only_gap(bench, GAP_SLOW, 2000);
+}
+
 static void test_brief_stall_that_catches_up_loses_nothing(void **state)
 {
     read_seconds(*state, 0, 100, 100, 300);
@@ -259,6 +280,8 @@ int main(void)
         bench_test(test_fall_is_no_wrap_where_the_range_is_unknown),
         bench_test(test_restart_that_the_meter_tells_of_is_a_gap_even_without_a_fall),
         bench_test(test_spike_and_the_way_back_are_a_gap),
+        bench_test(test_surge_is_doubted_until_it_lasts),
+        bench_test(test_small_range_hides_neither_a_reset_nor_a_second_wrap),
         bench_test(test_brief_stall_that_catches_up_loses_nothing),
         bench_test(test_brief_stall_that_does_not_catch_up_is_a_gap),
         bench_test(test_stuck_meter_is_a_gap_while_it_lasts),

@@ -22,6 +22,7 @@ static const struct {
     { "energy", "domain",
       "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj)", 1 },
     { "memory", "node", "sum(span_ns), sum(bytes), sum(read_bytes)", 1 },
+    { "meter_gap", "node, domain, reason", "max(in_total), sum(span_ns)", 1 },
     { "loss", "node, process, kind", "sum(count)", 1 },
 };
 
