@@ -245,9 +245,7 @@ static bool resolve_specific(const char *sys_root, const char *name, const char 
     }
     if (!resolve_sysfs(sys_root, whole, spec, is_named, error))
         return false;
-    g_autofree char *own = short_name(whole);
-
-    g_strlcpy(spec->name, own, sizeof(spec->name));
+    g_strlcpy(spec->name, name, sizeof(spec->name));
     return true;
 }
 

@@ -124,7 +124,7 @@ static void test_cpu_is_named_from_cpuinfo(void **state)
 
 static void test_names_of_sysfs_need_no_libpfm4(void **state)
 {
-    assert_counters("", "", "MEM-LOADS:u", "mem-loads:u=1cd");
+    assert_counters("", "", "MEM-LOADS:u,mem-loads:u", "MEM-LOADS:u=1cd");
     assert_counters("", "", "cpu/event=0x1c2, umask=3,inv/k,cs",
                     "cpu/event=0x1c2,umask=3,inv/:k=1008003c2 context-switches=3");
     assert_counters("", "", "cpu/open-ended,umask=2,name=Mine/,cpu/config=0x201/", "Mine=201");
