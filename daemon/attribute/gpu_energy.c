@@ -20,7 +20,6 @@ struct gpu {
     unsigned idle_readings;
     int64_t cooling_ns;
     GArray *clients; /* of the latest reports, or NULL */
-    bool is_even;
     unsigned age_windows;
 };
 
@@ -98,10 +97,8 @@ static void take_report(struct gpu *gpu, const struct gpu_report *report, struct
     if (gpu->age_windows || !gpu->clients) {
         g_clear_pointer(&gpu->clients, g_array_unref);
         gpu->clients = g_array_new(FALSE, FALSE, sizeof(struct gpu_client));
-        gpu->is_even = false;
     }
     gpu->age_windows = 0;
-    gpu->is_even |= report->is_even;
     g_array_append_vals(gpu->clients, report->clients->data, report->clients->len);
     gpu->cooling_ns = report->clients->len ? COOLING_NS : MAX(gpu->cooling_ns - report->span_ns, 0);
     if (report->vacant_w > 0 && !gpu->idle_readings)
@@ -116,7 +113,7 @@ static void take_report(struct gpu *gpu, const struct gpu_report *report, struct
             row->rated_ns += report->span_ns;
             row->busy_ns += client->busy_share * report->span_ns;
         }
-        if (report->is_even && report->clients->len > 1 && report->span_ns)
+        if (report->is_even)
             window_add_loss(window, client->process, LOSS_GPU_SHARES, 1);
     }
 }

@@ -13,7 +13,7 @@ static int by_text(const void *a, const void *b)
 
 GPtrArray *gpu_driver_list(const char *sys_root)
 {
-    g_autofree char *path = g_build_filename(sys_root, "bus/pci/drivers/nvidia", NULL);
+    g_autofree char *path = g_build_filename(sys_root, GPU_DRIVER_DIR, NULL);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     GPtrArray *addresses = g_ptr_array_new_with_free_func(g_free);
 

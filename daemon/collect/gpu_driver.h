@@ -3,6 +3,8 @@
 
 #include "opener/opener.h"
 
+#define GPU_DRIVER_DIR "bus/pci/drivers/nvidia"
+
 /* The PCI addresses that are bound to the driver below this root, in order. */
 GPtrArray *gpu_driver_list(const char *sys_root);
 

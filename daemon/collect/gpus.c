@@ -291,6 +291,7 @@ static void close_meter(struct meter *meter)
 const struct meter_source nvml_source = {
     .name = "nvml",
     .holds_devices = true,
+    .dir = GPU_DRIVER_DIR,
     .find = find_meters,
     .open = open_meter,
     .read = read_meter,

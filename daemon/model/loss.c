@@ -15,7 +15,7 @@ const struct loss_info loss_infos[LOSS_KINDS] = {
                              "namespace; its share is other_j" },
     [LOSS_GPU_SHARES] = { "even_gpu_shares",
                           "times a process got an equal share of a GPU, since the driver does not "
-                          "say how its work divides, as with MIG and MPS" },
+                          "say how its work divides, as with MIG, MPS and in containers" },
     [LOSS_COUNTERS_YIELDED] = { "counters_yielded_s",
                                 "seconds lack hardware counts: phasord had left the counters to "
                                 "a program that used them itself" },

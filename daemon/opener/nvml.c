@@ -12,6 +12,7 @@
 #include "model/each.h"
 #include "model/units.h"
 #include "opener/operations.h"
+#include "opener/proc_text.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xEFFFFFFC
 #define USUAL_ENTRIES 128
@@ -91,7 +92,6 @@ static int start(void)
     return failure;
 }
 
-/* Some drivers give the host's pids also in a container, where they mean other processes. */
 static bool has_gpu_open(uint32_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%u/fd", pid);
@@ -107,8 +107,25 @@ static bool has_gpu_open(uint32_t pid)
     return false;
 }
 
-static struct gpu_process *find_process(GArray *processes, uint32_t pid)
+/* In a container, a driver may give the host's pid, which means another process there, or the id
+ * of the thread that first used the GPU. Returns 0 for the former. */
+static uint32_t find_own_pid(uint32_t id)
 {
+    g_autofree char *path = g_strdup_printf("/proc/%u/status", id);
+    g_autofree char *text = NULL;
+    struct proc_status status;
+
+    if (nvml.shares_pids)
+        return id;
+    if (!has_gpu_open(id) || !g_file_get_contents(path, &text, NULL, NULL))
+        return 0;
+    return proc_parse_status(text, &status, NULL) ? status.pid : 0;
+}
+
+static struct gpu_process *find_process(GArray *processes, uint32_t id)
+{
+    uint32_t own_pid = find_own_pid(id), pid = own_pid ?: id;
+
     EACH (struct gpu_process, process, processes) {
         if (process->pid == pid)
             return process;
@@ -117,7 +134,7 @@ static struct gpu_process *find_process(GArray *processes, uint32_t pid)
     struct gpu_process *added = &g_array_index(processes, struct gpu_process, processes->len - 1);
 
     added->pid = pid;
-    added->is_visible = nvml.shares_pids || has_gpu_open(pid);
+    added->is_visible = own_pid;
     return added;
 }
 
@@ -137,7 +154,7 @@ static int add_listed(nvml_list_call *list, struct nvml_device *device, GArray *
         bool is_of_mps = list == nvml.mps_processes;
 
         /* A process is listed for each MIG instance that it has, and under MPS in both lists. */
-        if (all[i].memory_bytes > INT64_MAX / MOST_ENTRIES)
+        if (!all[i].memory_bytes || all[i].memory_bytes > INT64_MAX / MOST_ENTRIES)
             process->memory_bytes = GPU_UNKNOWN;
         else if (process->memory_bytes != GPU_UNKNOWN && !(is_of_mps && process->is_listed))
             process->memory_bytes += (int64_t)all[i].memory_bytes;
@@ -161,7 +178,9 @@ static bool add_samples(struct nvml_device *device, uint64_t since_us, GArray *p
         result = CALL(samples, device, all, &count, since_us);
     }
     for (unsigned i = 0; !result && i < count; i++) {
-        if (all[i].pid && all[i].kernels_percent && all[i].kernels_percent <= 100)
+        /* Some drivers count entries that they have not filled in. */
+        if (all[i].pid && all[i].time_us > since_us && all[i].kernels_percent &&
+            all[i].kernels_percent <= 100)
             find_process(processes, all[i].pid)->busy_percent = all[i].kernels_percent;
     }
     return !result || result == NVML_NOT_FOUND;

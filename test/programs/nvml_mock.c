@@ -9,6 +9,7 @@
  * written out here again, so that a mistake in phasor's copy shows. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +87,7 @@ static unsigned list(const struct gpu *gpu, const char *only, unsigned room,
         if (processes && count < room)
             processes[count] = (struct process){ pid, strtoull(rest, NULL, 10), { ~0u, ~0u } };
         if (samples && count < room)
-            samples[count] = (struct sample){ pid, time(NULL) * 1000000ull, { own } };
+            samples[count] = (struct sample){ pid, UINT64_MAX, { own } };
         count++;
     }
     if (folder)

@@ -77,8 +77,20 @@ static void test_without_shares_the_whole_gpu_is_split_evenly_or_unknown(void **
 
 static void test_work_from_another_pid_namespace_goes_to_no_process_here(void **before)
 {
-    assert_report(*before, busy(70, true), none, "even 0:1:0 ");
+    assert_report(*before, busy(70, true), none, "0:1:0 ");
     assert_report(*before, busy(70, true), PROCESSES({ 5, true, .busy_percent = 70 }), "0:0.7:0 ");
+}
+
+static void test_use_by_the_hosts_pids_goes_to_as_many_holders_here(void **before)
+{
+    assert_report(*before, busy(70, true), PROCESSES(LISTED(1, 0), { 900, .busy_percent = 70 }),
+                  "even 1:0.7:100 ");
+    assert_report(*before, busy(70, true),
+                  PROCESSES(LISTED(1, 0), { 900, .busy_percent = 50 }, { 901, .busy_percent = 10 }),
+                  "even 1:0.3:100 0:0.3:0 ");
+    assert_report(*before, busy(70, true),
+                  PROCESSES(LISTED(1, 0), LISTED(2, 0), { 900, .busy_percent = 50 }),
+                  "even 1:0.25:100 2:0.25:100 ");
 }
 
 static int set_up(void **before)
@@ -103,6 +115,7 @@ int main(void)
         TEST(test_mps_clients_share_what_their_server_is_said_to_do),
         TEST(test_without_shares_the_whole_gpu_is_split_evenly_or_unknown),
         TEST(test_work_from_another_pid_namespace_goes_to_no_process_here),
+        TEST(test_use_by_the_hosts_pids_goes_to_as_many_holders_here),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,10 +11,10 @@
 #define BOB 4002
 #define IDLE_W 50
 
-static const struct domain gpus[] = {
-    { "gpu-0", "nvml", true, .gpu = 0 },
-    { "gpu-1", "nvml", true, .gpu = 1 },
-    { "gpu-2", "nvml", false, .gpu = 2 },
+static const struct domain *const gpus[] = {
+    &(struct domain){ .name = "gpu-0", .in_total = true, .gpu = 0 },
+    &(struct domain){ .name = "gpu-1", .in_total = true, .gpu = 1 },
+    &(struct domain){ .name = "gpu-2", .gpu = 2 },
 };
 
 /* Processes 1 and 2 are Alice's job a, and 3 is Bob's job b. */
@@ -68,7 +68,7 @@ static int tear_down(void **state)
 
 static void meter(struct bench *bench, int gpu, double power_w)
 {
-    struct meter_step step = { .domain = &gpus[gpu],
+    struct meter_step step = { .domain = gpus[gpu],
                                .end_ns = NS_PER_S,
                                .energy_uj = power_w * UJ_PER_J };
 
