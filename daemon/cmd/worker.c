@@ -79,8 +79,7 @@ bool worker_run(const struct worker_setup *setup, GError **error)
     pipeline.observer = status;
     if (!pipeline_start(&pipeline, settings, settings->db, collector, error))
         return false;
-    if (pauses_reach(http.pauses) >= PAUSE_GPUS)
-        meters_pause(collector_meters(pipeline.collector), true, 0);
+    meters_pause(collector_meters(pipeline.collector), pauses_reach(http.pauses) >= PAUSE_GPUS, 0);
     pauses_start(http.pauses, enforce_pause, pipeline.collector);
     status_observe(status, NULL);
     http.readings = lending_describe;

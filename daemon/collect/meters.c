@@ -199,6 +199,8 @@ struct meters *meters_new(const struct opener *opener, const char *sys_root, met
     meter_search_init(&meters->search, &room->site);
     crew_init(&room->crew, room->is_run ? RUN_WATCH_US : 0);
     room->site.gpus = gpus_new(opener, sys_root, search_for_gpus, meters);
+    /* A daemon may be starting in the middle of a pause. */
+    gpus_pause(room->site.gpus, !room->is_run, 0);
     send_scouts(meters, meter_sources, SEARCH_PATIENCE_US);
 
     g_mutex_lock(&meters->searching);

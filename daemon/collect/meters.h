@@ -32,7 +32,8 @@ GArray *meters_totals(struct meters *meters);
 void meters_finish(struct meters *meters, uint64_t end_ns);
 
 /* Has the sources that hold devices let go of them, or take them again. Any thread may call it. It
- * waits until they have let go, but only so long, and returns whether they have. */
+ * waits until they have let go, but only so long, and returns whether they have.
+ * A daemon's GPUs are left alone until the first call. */
 bool meters_pause(struct meters *meters, bool is_paused, uint64_t patience_ns);
 
 struct gpus *meters_gpus(const struct meters *meters);

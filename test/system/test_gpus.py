@@ -135,7 +135,7 @@ def holds_gpus(daemon):
 
 
 @needs_root
-def test_daemon_follows_a_late_driver_two_users_and_a_lost_gpu(node):
+def test_daemon_follows_a_late_driver_two_users_a_pause_and_a_lost_gpu(node):
     def source():
         return keyed(daemon.query("status")["sources"], "name").get("gpus", {})
 
@@ -158,6 +158,17 @@ def test_daemon_follows_a_late_driver_two_users_and_a_lost_gpu(node):
                 (row,) = daemon.rows("usage", uid, by="pid", gpu=1)
                 assert (row["pid"], row["gpu_util"]) == (process.pid, pytest.approx(share))
             assert holds_gpus(daemon)
+            run_to_success([PHASOR, "pause"], env=daemon.environment)
+            assert not holds_gpus(daemon)
+
+            (node.folder / "looks0").unlink()
+            assert daemon.stop() == 0
+            daemon.start()
+            eventually(lambda: "phasor pause" in source().get("reason", ""))
+            assert not (node.folder / "looks0").exists()
+            run_to_success([PHASOR, "resume"], env=daemon.environment)
+            eventually((node.folder / "looks0").exists)
+
             node.set_faults(0, "lost")
             node.set_faults(1, "lost")
             eventually(lambda: "is lost" in source().get("reason", "") and not holds_gpus(daemon))
