@@ -305,13 +305,13 @@ struct collector *collector_new(const struct collector_setup *setup, GError **er
         collector->custody =
             custody_new(collector->sampler, setup->opener, sources, setup->yield_rule,
                         setup->is_paused, collector->epoll_fd, WAKER_CUSTODY);
+    collector->meters = meters_new(setup->opener, setup->sys_root, setup->lender, sources);
     collector->window_ns = collector->drained_ns = clock_raw_ns();
     collector->time_s = drained_epoch_ns(collector) / NS_PER_S;
     if (is_tree(collector))
         tasks->busy_ns = collector->drained_ns;
     else
         census_add_latecomers(tasks, setup->opener);
-    collector->meters = meters_new(setup->opener, setup->sys_root, setup->lender, sources);
     g_array_append_val(sources,
                        ((struct source_row){ "agents", "programs linked with -lphasor", true }));
     g_array_append_vals(collector->batch.window->sources, sources->data, sources->len);

@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "collect/topology.h"
 #include "model/each.h"
 
 /* A generic event names its PMU in the upper half of config. */
@@ -83,11 +84,10 @@ bool cpu_kinds_are_several(const struct cpu_kinds *kinds)
 
 static bool has_cpu(const struct kind *kind, int cpu)
 {
-    for (char *rest = kind->cpus; g_ascii_isdigit(*rest); rest += *rest == ',') {
-        int64_t first = g_ascii_strtoll(rest, &rest, 10);
-        int64_t last = *rest == '-' ? g_ascii_strtoll(rest + 1, &rest, 10) : first;
+    g_autoptr(GArray) cpus = topology_parse_cpus(kind->cpus);
 
-        if (first <= cpu && cpu <= last)
+    EACH (uint16_t, listed, cpus) {
+        if (*listed == cpu)
             return true;
     }
     return false;

@@ -83,14 +83,15 @@ static char *name_channel(const struct chip *chip, const char *channel, const GP
 {
     g_autofree char *label =
         read_attribute(chip, channel, "label") ?: read_attribute(chip, channel, "oem_info");
-    const struct known *row = find_known(chip, label ?: "");
+    const char *text = label ?: "";
+    const struct known *row = find_known(chip, text);
 
     if (row && !row->name)
         return NULL;
     if (row) {
         const char *mark = strchr(row->name, 'N');
         unsigned long socket =
-            *row->label_start ? strtoul(label + strlen(row->label_start), NULL, 10) : chip->number;
+            *row->label_start ? strtoul(text + strlen(row->label_start), NULL, 10) : chip->number;
 
         return g_strdup_printf("%.*s%lu%s", (int)(mark - row->name), row->name, socket, mark + 1);
     }

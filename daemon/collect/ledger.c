@@ -14,8 +14,8 @@
 #define SURGE 20
 #define SURGE_LEAST_W 1000
 #define JITTER_NS (100 * NS_PER_MS)
-/* Cutting a shorter step costs no more than the meter's own jitter. */
-#define PRORATED_NOTABLE_NS (50 * NS_PER_MS)
+/* Cutting less off a step costs no more than the meter's own jitter. */
+#define PRORATED_NOTABLE_NS (25 * NS_PER_MS)
 /* After standing still, a counter with less than this part of its power has not caught up. */
 #define CAUGHT_UP 0.6
 
@@ -60,11 +60,11 @@ static void emit(struct ledger *ledger, struct meter_step step)
 
     step.start_ns = MAX(step.start_ns, ledger->until_ns);
     step.end_ns = MIN(step.end_ns, ledger->end_ns);
-    if (step.end_ns <= step.start_ns)
+    if (!span_ns || step.end_ns <= step.start_ns)
         return;
     step.energy_uj = (__int128)step.energy_uj * (step.end_ns - step.start_ns) / span_ns;
     step.is_prorated = step.end_ns - step.start_ns < span_ns;
-    if (step.is_prorated && span_ns > PRORATED_NOTABLE_NS)
+    if (span_ns - (step.end_ns - step.start_ns) > PRORATED_NOTABLE_NS)
         ledger->gap_ns[GAP_PRORATED] += step.end_ns - step.start_ns;
     g_array_append_val(ledger->steps, step);
     ledger->series_uj += step.energy_uj;
@@ -94,6 +94,9 @@ void ledger_give_up(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
 
 void ledger_fail(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
 {
+    /* Much firmware lists a meter that never works. Outside the total, nothing is missed of it. */
+    if (kind == GAP_UNREADABLE && !ledger->polled_ns && !ledger->meter->domain.in_total)
+        ledger->until_ns = MAX(ledger->until_ns, time_ns);
     ledger->failing_ns = ledger->failing_ns ?: time_ns;
     ledger->trouble = kind;
     if (time_ns - ledger->failing_ns > FAILING_MAX_NS)

@@ -201,6 +201,16 @@ static void test_one_failed_read_loses_nothing_and_more_are_a_gap(void **state)
     assert_only_gap(*state, GAP_UNREADABLE, 3000);
 }
 
+static void test_meter_that_never_worked_is_missed_only_in_the_total(void **state)
+{
+    read_seconds(*state, -1, -1, -1);
+    assert_only_gap(*state, GAP_UNREADABLE, 2000);
+    ((struct bench *)*state)->meter.domain.in_total = false;
+    restart(*state);
+    read_seconds(*state, -1, -1, -1);
+    assert_only_gap(*state, GAP_UNREADABLE, 0);
+}
+
 static void test_slow_read_and_long_silence_are_gaps(void **state)
 {
     struct bench *bench = *state;
@@ -288,6 +298,7 @@ int main(void)
         bench_test(test_stale_gauge_is_not_integrated),
         bench_test(test_integrated_graphics_may_draw_nothing),
         bench_test(test_one_failed_read_loses_nothing_and_more_are_a_gap),
+        bench_test(test_meter_that_never_worked_is_missed_only_in_the_total),
         bench_test(test_slow_read_and_long_silence_are_gaps),
         bench_test(test_gauge_is_integrated_without_its_spikes_and_zeros),
         bench_test(test_borrowed_second_is_prorated_at_both_ends),

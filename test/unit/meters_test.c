@@ -69,7 +69,7 @@ static uint64_t last_step_end_ns(int index)
     uint64_t end_ns = 0;
 
     EACH (struct meter_step, step, steps) {
-        assert_near(step->energy_uj, (step->end_ns - step->start_ns) / NS_PER_US, 2);
+        assert_near(step->energy_uj, (double)(step->end_ns - step->start_ns) / NS_PER_US, 2);
         end_ns = g_str_equal(step->domain->name, names[index]) ? step->end_ns : end_ns;
     }
     return end_ns;

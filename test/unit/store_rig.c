@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "model/energy.h"
 #include "model/units.h"
 #include "store/file.h"
 #include "store_rig.h"
@@ -79,6 +80,8 @@ static void add_usage(struct store_rig *rig, struct window *window, struct usage
     rig->energy_uj += row.energy_uj;
 }
 
+static const struct domain lent = { "package-0", .in_total = true };
+
 struct window *store_rig_window(struct store_rig *rig, int64_t seconds, int rows)
 {
     struct window *window = store_rig_empty_window(seconds);
@@ -100,6 +103,7 @@ struct window *store_rig_window(struct store_rig *rig, int64_t seconds, int rows
     window_add_loss(window, 0, LOSS_SAMPLES, 2);
     window_add_loss(window, id, LOSS_UNMATCHED_ENDS, 1);
     rig->lost_samples += 2;
+    g_array_append_val(window->gaps, ((struct gap_row){ &lent, GAP_BORROWED, 2 * NS_PER_MS }));
     add_usage(rig, window, (struct usage_row){ { id }, .cpu = CPU_NONE, .amount = NS_PER_MS },
               NULL);
     for (int i = 0; i < rows; i++) {
@@ -187,6 +191,7 @@ void store_rig_assert_totals(const struct store_rig *rig)
     assert_near(
         store_rig_ask(rig, STORE_RIG_UID, "usage by=function state=mpi phase=MPI_Wait", "samples"),
         rig->mpi_samples, 0);
+    assert_near(figure_of(energy, "energy_borrowed_s") * 1e3, rig->lost_samples, 0.001);
     assert_near(figure_of(phases, "calls"), rig->calls, 0);
     assert_near(figure_of(energy, "measured_j") * 1e6, rig->energy_uj, 0);
 }
