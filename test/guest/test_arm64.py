@@ -26,6 +26,7 @@ STEPS = {
         phasor query stacks --db shapes.phasor --format json
     """,
     "doctor": "phasor doctor --events r08,INST_RETIRED:u",
+    "events": "phasor events --format json",
     "refused": """
         sysctl -q kernel.perf_event_paranoid=3
         su user -c 'phasor run -o refused.phasor -- arm64_loop'
@@ -93,6 +94,14 @@ def test_counter_samples_pair_function_and_phase(guest, source):
     for column in ("cpu_s", "cycles", "instructions"):
         in_long = sum(row[column] for row in rows if row["phase"] == "long")
         assert in_long / sum(row[column] for row in rows) == pytest.approx(0.75, abs=0.2)
+
+
+def test_events_of_the_driver_are_listed_and_give_ipc(guest):
+    listed = {row["name"]: row["usable"] for row in json.loads(guest["events"].stdout)["rows"]}
+    assert listed["ipc"] and not listed["flops"]
+    assert any(usable for name, usable in listed.items() if name.endswith("/inst_retired/"))
+    # The emulator takes a cycle for each instruction.
+    assert rows_of(guest, "run", "total")[0]["ipc"] == pytest.approx(1, rel=0.1)
 
 
 def test_hard_shapes_are_unwound(guest):
