@@ -14,6 +14,7 @@
 #include "cmd/console.h"
 #include "cmd/preload.h"
 #include "cmd/settings.h"
+#include "collect/cpu_event.h"
 #include "collect/gpu_driver.h"
 #include "collect/meter_search.h"
 #include "collect/refusal.h"
@@ -40,6 +41,7 @@ static const struct event_spec cycles = {
 struct doctor {
     struct opener *opener;
     GString *report;
+    const struct cpu_kinds *kinds;
 };
 
 G_GNUC_PRINTF(4, 5)
@@ -57,31 +59,27 @@ static bool say(struct doctor *doctor, bool works, const char *subject, const ch
     return works;
 }
 
-/* Returns why the event cannot be sampled into a ring, or NULL. */
-static char *try_event(struct doctor *doctor, struct event_spec spec, pid_t pid)
-{
-    const struct opener_event event = { spec, sched_getcpu(), pid, .period = TRIAL_PERIOD };
-    size_t ring_bytes = (size_t)(1 + TRIAL_RING_PAGES) * getpagesize();
-    int fd = opener_open_event(doctor->opener, &event);
-    char *refusal = NULL;
-
-    if (fd < 0)
-        return refusal_explain(&event, -fd);
-    void *ring = mmap(NULL, ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-    if (ring == MAP_FAILED)
-        refusal = refusal_explain_ring(errno);
-    else
-        munmap(ring, ring_bytes);
-    close(fd);
-    return refusal;
-}
-
 static bool check_event(struct doctor *doctor, const char *subject, struct event_spec spec,
                         pid_t pid, const char *benefit)
 {
-    g_autofree char *refusal = try_event(doctor, spec, pid);
+    const struct opener_event request = { spec, sched_getcpu(), pid, .period = TRIAL_PERIOD };
+    size_t ring_bytes = (size_t)(1 + TRIAL_RING_PAGES) * getpagesize();
+    __attribute__((cleanup(cpu_event_close))) struct cpu_event event = { 0 };
+    int failure = cpu_event_try(&event, doctor->opener, doctor->kinds, request);
+    g_autofree char *refusal = NULL;
 
+    if (failure) {
+        refusal = refusal_explain(&request, failure);
+    } else if (event.only_counts) {
+        benefit = "can be counted but not sampled, so counts are shared out by CPU time";
+    } else {
+        void *ring = mmap(NULL, ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, event.fd, 0);
+
+        if (ring == MAP_FAILED)
+            refusal = refusal_explain_ring(errno);
+        else
+            munmap(ring, ring_bytes);
+    }
     return say(doctor, !refusal, subject, "%s", refusal ? refusal : benefit);
 }
 
@@ -268,7 +266,9 @@ int command_doctor(int argc, char **argv, GError **error)
     g_autoptr(GString) report = g_string_new(NULL);
 
     g_string_printf(report, "What you (uid %u) can measure on %s:\n\n", geteuid(), settings.node);
-    bool can_run = examine(&(struct doctor){ opener, report }, &settings);
+    struct cpu_kinds *kinds = cpu_kinds_read(settings.sys_root);
+    bool can_run = examine(&(struct doctor){ opener, report, kinds }, &settings);
 
+    cpu_kinds_free(kinds);
     return console_write(stdout, report, error) && can_run ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,6 +1,7 @@
 #include "collect/cpu_event.h"
 
 #include <sys/ioctl.h>
+#include <sys/sysinfo.h>
 
 #include "collect/clocks.h"
 #include "opener/descriptor.h"
@@ -25,7 +26,8 @@ static int open_fitted(struct opener *opener, const struct cpu_kinds *kinds,
                                                                 : -ENOENT;
 
     /* Arm's drivers take no PMU in a generic event before Linux 6.6, but find it by the CPU. */
-    if (fd == -ENOENT && request->spec.config != plain_config) {
+    if (fd == -ENOENT && request->spec.config != plain_config &&
+        (request->spec.type == PERF_TYPE_HARDWARE || request->spec.type == PERF_TYPE_HW_CACHE)) {
         request->spec.config = plain_config;
         fd = open_or_count(opener, request);
     }
@@ -46,6 +48,19 @@ int cpu_event_open(struct cpu_event *event, struct opener *opener, const struct 
     event->last = (struct event_reading){ 0 };
     event->opened_ns = clock_raw_ns();
     return 0;
+}
+
+int cpu_event_try(struct cpu_event *event, struct opener *opener, const struct cpu_kinds *kinds,
+                  struct opener_event request)
+{
+    int failure = cpu_event_open(event, opener, kinds, request);
+    int cpus = failure && cpu_kinds_are_several(kinds) ? get_nprocs_conf() : 0;
+
+    for (request.cpu = 0; request.cpu < cpus; request.cpu++) {
+        if (!cpu_event_open(event, opener, kinds, request))
+            return 0;
+    }
+    return failure;
 }
 
 static void catch_up(struct cpu_event *event)

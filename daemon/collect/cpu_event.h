@@ -29,6 +29,9 @@ struct cpu_event {
  * Returns 0 or an errno. */
 int cpu_event_open(struct cpu_event *event, struct opener *opener, const struct cpu_kinds *kinds,
                    struct opener_event request);
+/* The same on any CPU that has the event, the request's first. */
+int cpu_event_try(struct cpu_event *event, struct opener *opener, const struct cpu_kinds *kinds,
+                  struct opener_event request);
 /* Keeps what it has counted, for cpu_event_take(). */
 void cpu_event_close(struct cpu_event *event);
 

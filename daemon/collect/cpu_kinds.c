@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "collect/event_sysfs.h"
 #include "collect/topology.h"
 #include "model/each.h"
 
@@ -12,7 +13,7 @@
 struct kind {
     uint32_t type;
     char *cpus;         /* such as 0-7,16 */
-    GHashTable *events; /* codes by name */
+    GHashTable *events; /* struct event_spec by name */
 };
 
 struct cpu_kinds {
@@ -28,14 +29,23 @@ static char *read_text(const char *dir, const char *name)
     return text ? g_strchomp(text) : NULL;
 }
 
-static GHashTable *read_events(const char *pmu_dir)
+static GHashTable *read_events(const char *sys_root, const char *pmu, const char *pmu_dir)
 {
     GHashTable *events = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autofree char *dir = g_build_filename(pmu_dir, "events", NULL);
     g_autoptr(GDir) listing = g_dir_open(dir, 0, NULL);
 
-    for (const char *name; listing && (name = g_dir_read_name(listing));)
-        g_hash_table_insert(events, g_strdup(name), read_text(dir, name));
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *text = g_strdup_printf("%s/%s/", pmu, name);
+        g_autoptr(GArray) found = event_sysfs_resolve(sys_root, text, NULL);
+
+        if (!found)
+            continue;
+        struct event_spec *spec = g_new(struct event_spec, 1);
+
+        *spec = g_array_index(found, struct sysfs_event, 0).spec;
+        g_hash_table_insert(events, g_ascii_strdown(name, -1), spec);
+    }
     return events;
 }
 
@@ -62,7 +72,7 @@ struct cpu_kinds *cpu_kinds_read(const char *sys_root)
         if (!type)
             continue;
         struct kind kind = { g_ascii_strtoull(type, NULL, 10), g_steal_pointer(&cpus),
-                             read_events(dir) };
+                             read_events(sys_root, name, dir) };
 
         g_array_append_val(kinds->all, kind);
     }
@@ -101,13 +111,19 @@ static bool is_bare_code(const struct event_spec *spec)
            g_regex_match_simple("\\Ar[0-9a-f]+(:|\\z)", spec->name, G_REGEX_RAW, 0);
 }
 
-/* Whether both list an event of that name, with one code. */
-static bool have_alike(const struct kind *a, const struct kind *b, const char *name)
+/* Gives the event the code that another kind has for its name, if it is a name in both. */
+static bool translate(const struct kind *from, const struct kind *to, struct event_spec *spec)
 {
-    g_autofree char *lower = g_ascii_strdown(name, (gssize)strcspn(name, ":"));
-    const char *code = g_hash_table_lookup(a->events, lower);
+    g_autofree char *name = g_ascii_strdown(spec->name, (gssize)strcspn(spec->name, ":"));
+    const struct event_spec *source = g_hash_table_lookup(from->events, name);
+    const struct event_spec *target = g_hash_table_lookup(to->events, name);
 
-    return code && g_strcmp0(code, g_hash_table_lookup(b->events, lower)) == 0;
+    if (!source || !target || source->config != spec->config)
+        return false;
+    spec->config = target->config;
+    spec->config1 = target->config1;
+    spec->config2 = target->config2;
+    return true;
 }
 
 bool cpu_kinds_fit(const struct cpu_kinds *kinds, int cpu, struct event_spec *spec)
@@ -128,7 +144,7 @@ bool cpu_kinds_fit(const struct cpu_kinds *kinds, int cpu, struct event_spec *sp
         spec->config |= (uint64_t)here->type << PMU_TYPE_SHIFT;
         return true;
     }
-    if (owner && owner != here && !have_alike(owner, here, spec->name))
+    if (owner && owner != here && !translate(owner, here, spec))
         return false;
     if (owner || spec->type == PERF_TYPE_RAW)
         spec->type = here->type;

@@ -1,7 +1,6 @@
 #include "collect/event_set.h"
 
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 
 #include "collect/cpu_event.h"
 #include "collect/event_names.h"
@@ -60,14 +59,9 @@ static char *try_event(struct opener *opener, const struct event_wish *wish,
 {
     struct opener_event request = { event->spec, wish->cpu, wish->pid, event->period.events };
     struct cpu_event trial = { 0 };
-    int failure = cpu_event_open(&trial, opener, wish->kinds, request);
+    int failure = cpu_event_try(&trial, opener, wish->kinds, request);
 
-    for (int cpu = 0, cpus = cpu_kinds_are_several(wish->kinds) ? get_nprocs_conf() : 0;
-         trial.fd < 0 && cpu < cpus; cpu++) {
-        request.cpu = cpu;
-        cpu_event_open(&trial, opener, wish->kinds, request);
-    }
-    if (trial.fd < 0)
+    if (failure)
         return refusal_explain(&request, failure);
     if (only_counts)
         *only_counts |= trial.only_counts;

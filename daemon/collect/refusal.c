@@ -57,8 +57,8 @@ static char *explain_unsupported(const struct refusal_facts *facts,
         return g_strdup("this machine has no hardware counters; if it is a virtual one, turn on "
                         "its virtual PMU in the hypervisor");
     if (errno_number == EOPNOTSUPP)
-        return g_strdup("the PMU can count the event but not sample it, since it has no overflow "
-                        "interrupt; choose another with --events");
+        return g_strdup("the PMU cannot count the event as given, perhaps since it cannot leave "
+                        "the kernel out; choose another with --events");
     if (errno_number == EINVAL)
         return g_strdup("the PMU cannot sample the event as given, which holds for all uncore and "
                         "energy events; choose another with --events");

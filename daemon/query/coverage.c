@@ -1,14 +1,11 @@
 #include "query/coverage.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "model/units.h"
 #include "query/catalog.h"
 #include "query/scope.h"
 
-/* Sources start and stop a moment apart, so a share above this counts as all. */
-#define WHOLE_SHARE 0.98
 /* Windows close a little early or late, so less than this is no gap. */
 #define GAP_GRAIN_NS (100 * NS_PER_MS)
 /* One reason is enough where a thousand nodes each have their own. */
@@ -16,13 +13,13 @@
 
 struct window {
     int64_t node, time_s;
-    int64_t observed_ns;
+    int64_t observed_ns, work_ns;
     uint64_t covered;
 };
 
 static const struct facts observed_facts = { "observed", "node, span_ns", NULL, 1 };
-static const struct facts coverage_facts = { "coverage", "node, event, enabled_ns, running_ns",
-                                             "event <> 0", 1 };
+const struct facts coverage_facts = { "coverage", "node, event, enabled_ns, running_ns",
+                                      "event <> 0", 1 };
 const struct facts energy_facts = {
     "energy", "domain, span_ns, unfitted_ns, attributed_uj, idle_uj, other_uj", NULL, 1
 };
@@ -167,7 +164,8 @@ static bool completes(GHashTable *parts_ns, const struct window *window, size_t 
     void *key = ID_KEY((uintptr_t)window * COVERAGE_MAX_COUNTERS + index);
     int64_t sum_ns = (intptr_t)g_hash_table_lookup(parts_ns, key) + part_ns;
 
-    if (sum_ns >= MAX(WHOLE_SHARE * window->observed_ns, window->observed_ns - GAP_GRAIN_NS))
+    if (sum_ns >=
+        MAX(COVERAGE_WHOLE_SHARE * window->observed_ns, window->observed_ns - GAP_GRAIN_NS))
         return true;
     g_hash_table_insert(parts_ns, key, ID_KEY(sum_ns));
     return false;
@@ -180,20 +178,14 @@ void coverage_read_counters(struct reading *reading)
     g_auto(Scan) scan = { 0 };
 
     for (scan_start(&scan, reading, &coverage_facts, &reading->scope->plan); scan_next(&scan);) {
-        struct window *window = find_window(coverage, scan_integer(&scan, 0), scan.window_s);
-        size_t index = window ? find_counter(reading, scan_integer(&scan, 1)) : 0;
-        struct counter *counter;
+        struct window *window =
+            find_window(coverage, scan_integer(&scan, COUNTER_NODE), scan.window_s);
+        size_t index = window ? find_counter(reading, scan_integer(&scan, COUNTER_EVENT))
+                              : COVERAGE_MAX_COUNTERS;
 
-        if (!window || index == COVERAGE_MAX_COUNTERS)
-            continue;
-        counter = &g_array_index(coverage->counters, struct counter, index);
-        add_saturating(&counter->enabled_ns, scan_integer(&scan, 2));
-        add_saturating(&counter->running_ns, scan_integer(&scan, 3));
-        if (scan_integer(&scan, 3) <= 0)
-            continue;
-        add_saturating(&counter->covered_ns, MIN(scan_span_ns(&scan, 2), window->observed_ns));
-        /* Otherwise what has no count may have run while, or where, the event did not. */
-        if (completes(parts_ns, window, index, scan_span_ns(&scan, 2)))
+        /* In any other window, what has no count may have run while or where the event did not. */
+        if (index < COVERAGE_MAX_COUNTERS && scan_integer(&scan, COUNTER_RUNNING_NS) > 0 &&
+            completes(parts_ns, window, index, scan_span_ns(&scan, COUNTER_ENABLED_NS)))
             cover(coverage, window, UINT64_C(1) << index);
     }
 }
@@ -246,55 +238,38 @@ void coverage_free(struct coverage *coverage)
 
 uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t window_s)
 {
-    const struct window *window = coverage->latest;
+    struct window *window = coverage->latest;
 
     if (!window || window->node != node || window->time_s != window_s)
         window = coverage->latest = find_window(coverage, node, window_s);
     return window ? window->covered & ~coverage->dropped : 0;
 }
 
+void coverage_add_work(struct coverage *coverage, int64_t cpu_ns)
+{
+    if (!coverage->latest || cpu_ns < 0)
+        return;
+    add_saturating(&coverage->latest->work_ns, cpu_ns);
+    add_saturating(&coverage->work_ns, cpu_ns);
+}
+
+double coverage_weigh_ns(const struct coverage *coverage, int64_t node, int64_t window_s)
+{
+    const struct window *window = find_window(coverage, node, window_s);
+
+    if (!window || !window->observed_ns)
+        return 0;
+    return coverage->work_ns ? (double)window->work_ns / coverage->work_ns / window->observed_ns
+                             : 1.0 / coverage->observed_ns;
+}
+
 static void note_partial(struct reading *reading, const char *name, int64_t covered_ns)
 {
     double share = (double)covered_ns / MAX(reading->coverage->observed_ns, 1);
 
-    if (share < WHOLE_SHARE)
+    if (share < COVERAGE_WHOLE_SHARE)
         reading_note(reading, "%s was measured in only part of this time (%.0f%%)", name,
                      100 * share);
-}
-
-static json_t *share_of_observed(const struct reading *reading, int64_t part_ns)
-{
-    double share = (double)part_ns / MAX(reading->coverage->observed_ns, 1);
-
-    return json_real(round(CLAMP(share, 0, 1) * 1000) / 1000);
-}
-
-void coverage_note_counters(struct reading *reading, uint64_t given, uint64_t missing)
-{
-    const GArray *counters = reading->coverage->counters;
-    json_t *shares = json_object();
-
-    json_object_set_new(reading->quality, "counters", shares);
-    for (size_t i = 0; i < counters->len; i++) {
-        const struct counter *counter = &g_array_index(counters, struct counter, i);
-        double running_share = (double)counter->running_ns / MAX(counter->enabled_ns, 1);
-
-        json_object_set_new(shares, counter->name,
-                            json_pack("{so so}", "coverage",
-                                      share_of_observed(reading, counter->running_ns), "scaled_to",
-                                      share_of_observed(reading, counter->covered_ns)));
-        if (!counter->running_ns)
-            reading_note(reading, "%s is null: it never had a counter in this time", counter->name);
-        else if ((missing & ~reading->coverage->dropped) >> i & 1)
-            reading_note(reading, "%s is null where it was not measured", counter->name);
-        if (!(given >> i & 1))
-            continue;
-        note_partial(reading, counter->name, counter->covered_ns);
-        if (running_share < WHOLE_SHARE)
-            reading_note(reading,
-                         "%s was multiplexed: it ran for %.0f%% of its time, and is scaled",
-                         counter->name, 100 * running_share);
-    }
 }
 
 void coverage_note_energy(struct reading *reading, uint64_t given, uint64_t missing)

@@ -9,10 +9,12 @@
 #define COVERED_ENERGY (UINT64_C(1) << 62)
 #define COVERED_CPU_TIME (UINT64_C(1) << 63)
 
+/* Sources start and stop a moment apart, so a share above this counts as all. */
+#define COVERAGE_WHOLE_SHARE 0.98
+
 struct counter {
     int64_t event;
     const char *name;
-    int64_t covered_ns, enabled_ns, running_ns;
 };
 
 struct coverage {
@@ -23,7 +25,10 @@ struct coverage {
     int64_t observed_ns, metered_ns;
     bool has_unfitted;
 
-    const struct window *latest;
+    int64_t work_ns;   /* the answer's CPU time */
+    bool lacks_counts; /* for some of that */
+
+    struct window *latest;
 };
 
 /* Sets reading->coverage from the table `observed`, and nodes_seen and unobserved_s in `quality`.
@@ -38,6 +43,19 @@ void coverage_free(struct coverage *coverage);
 /* Its place among the counters, or their number if it is none of them. */
 size_t coverage_find_counter(const struct coverage *coverage, int64_t event);
 uint64_t coverage_of_window(struct coverage *coverage, int64_t node, int64_t window_s);
+/* Adds CPU time of the answer's to the window that was last asked about. */
+void coverage_add_work(struct coverage *coverage, int64_t cpu_ns);
+/* The share of that CPU time, or without any of the time observed, in 1 ns of the window. */
+double coverage_weigh_ns(const struct coverage *coverage, int64_t node, int64_t window_s);
+
+/* The counters' rows of the table `coverage`, and their columns. */
+extern const struct facts coverage_facts;
+enum {
+    COUNTER_NODE,
+    COUNTER_EVENT,
+    COUNTER_ENABLED_NS,
+    COUNTER_RUNNING_NS
+};
 
 /* The table `energy`, and its columns. */
 extern const struct facts energy_facts;
@@ -52,7 +70,6 @@ enum {
 
 /* `given` has the bits that some row of the answer shows, and `missing` those that are null in
  * some row. */
-void coverage_note_counters(struct reading *reading, uint64_t given, uint64_t missing);
 void coverage_note_energy(struct reading *reading, uint64_t given, uint64_t missing);
 /* Notes `what` with the reason, for each node on which the source is inactive. False if none is. */
 bool coverage_note_source(struct reading *reading, const char *source, const char *what);

@@ -16,6 +16,15 @@ bool losses_of_selected(struct reading *reading, int64_t process, void *data)
     return catalog_entry(reading, CATALOG_PROCESS, process)->label != NULL;
 }
 
+static bool concerns_answer(const struct reading *reading, enum loss_kind kind)
+{
+    const struct coverage *coverage = reading->coverage;
+
+    if (kind == LOSS_COUNTERS_YIELDED || kind == LOSS_COUNTERS_PAUSED)
+        return coverage && coverage->lacks_counts;
+    return kind != LOSS_COUNTERS_ESTIMATED || (coverage && coverage->counters->len);
+}
+
 void losses_report(struct reading *reading, losses_selector *selects, void *data)
 {
     int64_t counts[LOSS_KINDS] = { 0 };
@@ -38,8 +47,7 @@ void losses_report(struct reading *reading, losses_selector *selects, void *data
         bool is_always_shown = kind == LOSS_SAMPLES || kind == LOSS_THROTTLED ||
                                (kind == LOSS_FALLBACK_SAMPLES && selects);
 
-        if (kind >= LOSS_COUNTERS_YIELDED && kind <= LOSS_COUNTERS_ESTIMATED &&
-            !(reading->coverage && reading->coverage->counters->len))
+        if (!concerns_answer(reading, kind))
             continue;
         if (counts[kind] || is_always_shown)
             json_object_set_new(reading->quality, loss_infos[kind].name,

@@ -4,6 +4,7 @@
 #include "model/each.h"
 #include "model/energy.h"
 #include "model/window.h"
+#include "query/counter_quality.h"
 #include "query/coverage.h"
 #include "query/derived.h"
 #include "query/forest.h"
@@ -109,6 +110,7 @@ static inline void add_amount(const struct reading *reading, struct group *group
                 amount->time.cpu_ns);
     if (!amount->event) {
         sampled_add_cpu_time(&sums->time, &amount->time);
+        coverage_add_work(reading->coverage, amount->time.cpu_ns);
     } else if (amount->counter < reading->coverage->counters->len) {
         add_saturating(&sums->counts[amount->counter], amount->time.cpu_ns);
         group->covered |= UINT64_C(1) << amount->counter;
@@ -264,7 +266,7 @@ static void write_table(struct reading *reading, const struct groups *groups)
         given |= group->covered;
         missing |= ~group->covered;
     }
-    coverage_note_counters(reading, given, missing);
+    counter_quality_report(reading, given, missing);
     sampled_report(reading, &total, given, missing);
     gpu_usage_report(reading, &gaps);
 }

@@ -17,6 +17,14 @@ VIEWS = {
     "pairs": "usage by=phase,function",
     "phases": "phases by=phase",
 }
+# Twelve events for the guest's seven counters. Those in user space all count the loop.
+IN_USER = ["cycles:u", "instructions:u", "r0008:u", "r0011:u"]
+MANY = ",".join(name[:-2] + level for level in ("", ":u", ":k") for name in IN_USER)
+BY_PHASE = "phasor query usage by=phase app=arm64_loop --format json"
+STATE = "phasor doctor | grep \"daemon's counters\""
+STOP = "kill $(cat daemon.pid); sleep 3"
+OPEN_EVENTS = "ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c perf_event"
+
 SOURCES = {"run": "--db root.phasor", "user_run": "--db user.phasor", "daemon": ""}
 
 STEPS = {
@@ -40,6 +48,7 @@ STEPS = {
     # The guest's clock counts instructions, so its sleeps do not depend on the host's load.
     "daemon": """
         phasord --db /tmp/store/phasor.db --listen none >daemon.log 2>&1 &
+        echo $! >daemon.pid
         sleep 3
         arm64_loop
         sleep 12
@@ -51,6 +60,47 @@ STEPS = {
         for source, where in SOURCES.items()
         for view, query in VIEWS.items()
     },
+    # It has slept for long when it opens its counters, so no fork or exec gives it away.
+    "greedy": f"arm64_greedy 7 1000; sleep 6; {STATE}",
+    "greedy_usage": "phasor query usage app=arm64_greedy --format json",
+    "loop_usage": "phasor query usage app=arm64_loop --format json",
+    "runs": f"""
+        for event in page-faults cycles; do
+            phasor run -o $event.phasor --events $event -- sleep 3 2>/dev/null &
+            sleep 2
+            {STATE}
+            wait
+        done
+        sleep 6
+    """,
+    "pause": f"""
+        {OPEN_EVENTS}
+        su user -c 'phasor pause' >/dev/null
+        {OPEN_EVENTS}
+        {STOP}
+        phasord --db /tmp/store/phasor.db --listen none --yield-to none >daemon.log 2>&1 &
+        echo $! >daemon.pid
+        sleep 3
+        {OPEN_EVENTS}
+        arm64_greedy 0 1
+        phasor resume --all >/dev/null
+        {OPEN_EVENTS}
+        arm64_greedy 0 1
+        sleep 3
+    """,
+    "paused_usage": f"phasor query usage app=arm64_greedy --format json; {STOP}",
+    "exact_run": f"""
+        phasor run --rate 999 -o exact.phasor -- arm64_loop once
+        {BY_PHASE} --db exact.phasor
+    """,
+    "many_run": f"""
+        phasor run --rate 4999 --events {MANY} -o many.phasor -- arm64_loop once
+        {BY_PHASE} --db many.phasor
+    """,
+    "counted_run": f"""
+        LD_PRELOAD=/bin/no_overflow.so phasor run -o counted.phasor -- arm64_loop once
+        {BY_PHASE} --db counted.phasor
+    """,
 }
 
 
@@ -102,6 +152,66 @@ def test_events_of_the_driver_are_listed_and_give_ipc(guest):
     assert any(usable for name, usable in listed.items() if name.endswith("/inst_retired/"))
     # The emulator takes a cycle for each instruction.
     assert rows_of(guest, "run", "total")[0]["ipc"] == pytest.approx(1, rel=0.1)
+
+
+def output(guest, step):
+    assert guest[step].returncode == 0, guest[step].stdout + guest[step].stderr
+    return guest[step].stdout
+
+
+def by_phase(guest, step):
+    answer = json.loads(output(guest, step))
+    return {row["phase"]: row for row in answer["rows"]}, answer["quality"]
+
+
+def test_instructions_per_phase_are_within_two_percent(guest):
+    rows, quality = by_phase(guest, "exact_run")
+    for phase, instructions in INSTRUCTIONS.items():
+        assert rows[phase]["instructions"] == pytest.approx(instructions, rel=0.02)
+    assert quality["counters"]["instructions"]["coverage"] > 0.98
+
+
+def test_more_events_than_counters_are_scaled(guest):
+    rows, quality = by_phase(guest, "many_run")
+    for event in IN_USER:
+        assert 0.3 < quality["counters"][event]["coverage"] < 0.8
+        assert sum(row[event] or 0 for row in rows.values()) == pytest.approx(TOTAL, rel=0.03)
+        for phase, instructions in INSTRUCTIONS.items():
+            assert rows[phase][event] == pytest.approx(instructions, rel=0.08)
+    for phase in INSTRUCTIONS:
+        assert rows[phase]["ipc"] == pytest.approx(1, rel=0.05)
+
+
+def test_counts_are_shared_out_where_the_pmu_cannot_sample(guest):
+    rows, quality = by_phase(guest, "counted_run")
+    for phase, instructions in INSTRUCTIONS.items():
+        assert rows[phase]["instructions"] == pytest.approx(instructions, rel=0.05)
+    assert quality["counters_estimated_s"] > 0
+
+
+def test_program_that_takes_every_counter_gets_them_and_gives_them_back(guest):
+    result, state = output(guest, "greedy").splitlines()
+    assert json.loads(result)["counters"] == 7 and json.loads(result)["later"] >= 0.95
+    assert state.startswith("yes")
+    quality = json.loads(output(guest, "greedy_usage"))["quality"]
+    assert quality["counters_yielded_s"] > 0 and quality["samples"] > 100
+    assert quality["counters"]["instructions"]["scaled_to"] < 0.95
+    assert "counters_yielded_s" not in json.loads(output(guest, "loop_usage"))["quality"]
+
+
+def test_daemon_yields_to_phasor_run_only_for_hardware_events(guest):
+    software, hardware = output(guest, "runs").splitlines()
+    assert "counting" in software and "left to a program" in hardware
+
+
+def test_pause_closes_the_counters_until_resume_and_across_a_restart(guest):
+    before, paused, restarted, free, resumed, starved = map(
+        json.loads, output(guest, "pause").splitlines()
+    )
+    assert before == resumed == paused + 2 == restarted + 2
+    # This daemon yields to nobody, which shows what yielding spares a program.
+    assert (free["later"], starved["later"]) == (1, 0)
+    assert json.loads(output(guest, "paused_usage"))["quality"]["counters_paused_s"] > 0
 
 
 def test_hard_shapes_are_unwound(guest):

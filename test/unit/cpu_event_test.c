@@ -59,6 +59,7 @@ static int make_hybrid(void **state)
         "cpu_core/events/retired", "event=0xc0\n", "cpu_core/events/spent", "event=0x01\n",
         "cpu_atom/type", "10\n", "cpu_atom/cpus", "4-11\n",
         "cpu_atom/events/retired", "event=0xc0\n", "cpu_atom/events/spent", "event=0x02\n",
+        "cpu_core/format/event", "config:0-7\n", "cpu_atom/format/event", "config:0-7\n",
         "uncore_imc/type", "20\n", "uncore_imc/cpumask", "0\n", NULL });
     /* clang-format on */
     return 0;
@@ -106,7 +107,9 @@ static void test_named_event_stays_with_the_kinds_that_have_it(void **state)
     assert_int_equal(ask(&opener, *state, 0, (struct event_spec){ "SLOTS", CORE, 4 }), 0);
     assert_int_equal(ask(&opener, *state, 4, (struct event_spec){ "SLOTS", CORE, 4 }), ENOENT);
     assert_int_equal(ask(&opener, *state, 0, (struct event_spec){ "FETCH", ATOM, 4 }), ENOENT);
-    assert_int_equal(ask(&opener, *state, 4, (struct event_spec){ "spent", CORE, 1 }), ENOENT);
+    assert_int_equal(ask(&opener, *state, 4, (struct event_spec){ "spent", CORE, 9 }), ENOENT);
+    assert_int_equal(ask(&opener, *state, 4, (struct event_spec){ "spent:u", CORE, 1 }), 0);
+    assert_int_equal(opener.granted.spec.config, 2);
     assert_int_equal(ask(&opener, *state, 4, (struct event_spec){ "retired", CORE, 192 }), 0);
     assert_int_equal(opener.granted.spec.type, ATOM);
 }

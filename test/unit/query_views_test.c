@@ -70,7 +70,8 @@ static void test_counter_is_null_only_where_it_was_not_measured(void **state)
     assert_rows(db, 0, "usage by=pid",
                 "pid,samples,cycles,ipc;13,50,,;12,20,300,0.333333;11,10,0,;");
     assert_quality(db, "usage by=pid", "cycles is null where it was not measured");
-    assert_quality(db, "usage", "cycles was measured in only part of this time (40%)");
+    assert_quality(db, "usage", "cycles was measured in only part of this CPU time (40%)");
+    assert_quality(db, "usage pid=12", "\"cycles\": {\"coverage\": 1.0, \"scaled_to\": 1.0}");
     assert_quality(db, "usage", "instructions was multiplexed: it ran for 50%");
     assert_refused(db, 0, "usage sort=cycels", ERROR_INVALID, "did you mean “cycles”");
     assert_refused(db, 0, "usage job=8 sort=cycles", ERROR_INVALID, "unknown sort column");

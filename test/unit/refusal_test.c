@@ -49,7 +49,7 @@ static void test_missing_pmu_is_told_from_a_limited_one(void **state)
 {
     assert_explains(counter, ENOENT, "no hardware counters", .has_pmu = false);
     assert_explains(counter, ENOENT, "no such counter", .has_pmu = true);
-    assert_explains(counter, EOPNOTSUPP, "not sample", .has_pmu = true);
+    assert_explains(counter, EOPNOTSUPP, "cannot count", .has_pmu = true);
     assert_explains(own, ENOENT, "kernel does not offer", .has_pmu = false);
 }
 
