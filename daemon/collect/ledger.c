@@ -98,7 +98,9 @@ void ledger_fail(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
     if (kind == GAP_UNREADABLE && !ledger->polled_ns && !ledger->meter->domain.in_total)
         ledger->until_ns = MAX(ledger->until_ns, time_ns);
     ledger->failing_ns = ledger->failing_ns ?: time_ns;
-    ledger->trouble = kind;
+    /* A passing failure is not why a meter has long stood still. */
+    if (!ledger->has_base || !ledger->was_still)
+        ledger->trouble = kind;
     if (time_ns - ledger->failing_ns > FAILING_MAX_NS)
         ledger_give_up(ledger, kind, time_ns);
 }

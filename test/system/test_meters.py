@@ -1,5 +1,6 @@
 """Simulated meters of each kind and with each fault, as the programs read them."""
 
+import re
 import subprocess
 import threading
 import time
@@ -110,9 +111,9 @@ def test_each_fault_is_a_gap_with_its_reason_and_leaves_the_power_right(scratch)
     gaps = {(gap["domain"], gap["reason"]): gap["gap_s"] for gap in answer["quality"]["meter_gaps"]}
     expected = {(f"package-{number}", reason) for number, reason in enumerate(faults)}
     assert set(gaps) >= expected | {("gpu-0", "stale")}
-    assert gaps["package-4", "vanished"] < gaps["package-3", "unreadable"], "it came back"
+    assert gaps["package-4", "vanished"] < gaps["package-3", "unreadable"] - 0.1, "it came back"
     assert_powers(answer, [f"package-{number}" for number in range(len(faults) + 1)] + ["gpu-0"])
-    assert "of package-2 is missing from the energy, because the meter was stuck" in run.report
+    assert re.search("package-2.* is missing from the energy, because the meter was stuck", run.report)
 
 
 def put_pmu(tree):

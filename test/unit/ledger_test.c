@@ -175,6 +175,15 @@ static void test_stuck_meter_is_a_gap_while_it_lasts(void **state)
     assert_int_equal(ledger_total(&bench->ledger).energy_uj, 100 * UJ_PER_J);
 }
 
+static void test_passing_failure_does_not_rename_a_stall(void **state)
+{
+    struct bench *bench = *state;
+
+    read_seconds(bench, 0, 100, 100, -1);
+    ledger_give_up(&bench->ledger, bench->ledger.trouble, at_ns(3000));
+    assert_only_gap(bench, GAP_STUCK, 2000);
+}
+
 static void test_stale_gauge_is_not_integrated(void **state)
 {
     ((struct bench *)*state)->meter.domain.is_gauge = true;
@@ -295,6 +304,7 @@ int main(void)
         bench_test(test_brief_stall_that_catches_up_loses_nothing),
         bench_test(test_brief_stall_that_does_not_catch_up_is_a_gap),
         bench_test(test_stuck_meter_is_a_gap_while_it_lasts),
+        bench_test(test_passing_failure_does_not_rename_a_stall),
         bench_test(test_stale_gauge_is_not_integrated),
         bench_test(test_integrated_graphics_may_draw_nothing),
         bench_test(test_one_failed_read_loses_nothing_and_more_are_a_gap),
