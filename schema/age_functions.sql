@@ -5,7 +5,7 @@ INSERT OR REPLACE INTO phase_total
 SELECT ?1, time_s, series, 0, -1, 0,
        CAST(total(calls) AS INTEGER), CAST(total(wall_ns) AS INTEGER),
        CAST(total(self_ns) AS INTEGER), CAST(total(bytes) AS INTEGER),
-       CAST(total(messages) AS INTEGER), 0
+       CAST(total(messages) AS INTEGER), 0, sum(energy_uj), sum(error_uj), sum(samples)
 FROM phase_total
 WHERE ?1 = 600 AND step_s = ?1 AND time_s < ?2
   AND time_s >= (SELECT functions_from_s FROM tier WHERE step_s = ?1)

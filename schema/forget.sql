@@ -33,7 +33,8 @@ DELETE FROM path WHERE id NOT IN used;
 -- used again.
 DELETE FROM process
 WHERE end_ns < (?1 - 900) * 1000000000
-  AND id NOT IN (SELECT process FROM series) AND id NOT IN (SELECT process FROM loss);
+  AND id NOT IN (SELECT process FROM series) AND id NOT IN (SELECT process FROM loss)
+  AND id NOT IN (SELECT process FROM energy_rule);
 DELETE FROM agent_cursor WHERE process NOT IN (SELECT id FROM process);
 DELETE FROM job
 WHERE end_ns < (?1 - 900) * 1000000000 AND NOT EXISTS (SELECT * FROM process WHERE job = job.id);

@@ -19,7 +19,7 @@ WHERE id IN (SELECT series FROM function_usage WHERE step_s = 60 AND time_s >= ?
 
 INSERT INTO program_usage
 SELECT 60, time_s, whole.id, function, event, samples > 0,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj)
 FROM function_usage
 CROSS JOIN series AS part ON part.id = function_usage.series
 CROSS JOIN program_of ON member = part.process
@@ -31,7 +31,8 @@ GROUP BY time_s, whole.id, function, event, samples > 0;
 
 INSERT INTO program_stacks
 SELECT 60, time_s, whole.id, event,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj),
+       merge_stacks(amount, energy_uj, packed)
 FROM stack_usage
 CROSS JOIN series AS part ON part.id = stack_usage.series
 CROSS JOIN program_of ON member = part.process

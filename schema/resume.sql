@@ -36,7 +36,7 @@ DELETE FROM agent_cursor WHERE process NOT IN (SELECT id FROM process WHERE end_
 
 -- = held_usage
 SELECT time_s / 10 * 10, process, series, event, cpu,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj)
 FROM usage JOIN series ON series.id = usage.series
 WHERE step_s = 1 AND time_s >= (SELECT time_s FROM functions_held)
 GROUP BY 1, series, event, cpu, samples > 0;

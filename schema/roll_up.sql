@@ -16,7 +16,7 @@ GROUP BY 2, node, event;
 INSERT INTO usage
 SELECT ?2, time_s / ?2 * ?2, series, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj), sum(job_error_uj)
 FROM usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, event,
          CASE WHEN ?2 < 600 OR (event = 0 AND (SELECT thread FROM series WHERE id = series) = 0)
@@ -25,26 +25,28 @@ GROUP BY 2, series, event,
 INSERT INTO function_usage
 SELECT ?2, time_s / ?2 * ?2, series, function, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj)
 FROM function_usage WHERE ?2 < 3600 AND step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, function, event, CASE WHEN ?2 < 600 OR function = 0 THEN cpu END;
 
 INSERT INTO program_usage
 SELECT ?2, time_s / ?2 * ?2, series, function, event, sampled,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj)
 FROM program_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, function, event, sampled;
 
 INSERT INTO stack_usage
 SELECT ?2, time_s / ?2 * ?2, series, event,
        CASE WHEN min(cpu) = max(cpu) THEN cpu ELSE -1 END,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj),
+       merge_stacks(amount, energy_uj, packed)
 FROM stack_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4 AND (?2 < 3600 OR event = 0)
 GROUP BY 2, series, event, samples > 0, CASE WHEN ?2 < 600 THEN cpu END;
 
 INSERT INTO program_stacks
 SELECT ?2, time_s / ?2 * ?2, series, event,
-       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed)
+       sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj),
+       merge_stacks(amount, energy_uj, packed)
 FROM program_stacks WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, event, samples > 0;
 
@@ -52,15 +54,22 @@ INSERT INTO phase_total
 SELECT ?2, time_s / ?2 * ?2, series, site, peer, size_class,
        CAST(total(calls) AS INTEGER), CAST(total(wall_ns) AS INTEGER),
        CAST(total(self_ns) AS INTEGER), CAST(total(bytes) AS INTEGER),
-       CAST(total(messages) AS INTEGER), CAST(total(nested_ns) AS INTEGER)
+       CAST(total(messages) AS INTEGER), CAST(total(nested_ns) AS INTEGER),
+       sum(energy_uj), sum(error_uj), sum(samples)
 FROM phase_total WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, site, peer, size_class;
 
 INSERT INTO energy
 SELECT ?2, time_s / ?2 * ?2, domain, sum(span_ns), sum(unfitted_ns),
-       sum(attributed_uj), sum(idle_uj), sum(other_uj)
+       sum(attributed_uj), sum(idle_uj), sum(other_uj),
+       sum(idle_error_uj), sum(other_error_uj), sum(misfit_uj)
 FROM energy WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, domain;
+
+INSERT INTO energy_rule
+SELECT ?2, time_s / ?2 * ?2, process, rule, name, sum(energy_uj)
+FROM energy_rule WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
+GROUP BY 2, process, rule, name;
 
 INSERT INTO gpu_usage
 SELECT ?2, time_s / ?2 * ?2, series, gpu, max(in_total), min(first_s), max(until_s),

@@ -83,7 +83,7 @@ DELETE FROM formula WHERE id NOT IN (SELECT max(id) FROM formula GROUP BY node, 
 -- = find_domain
 SELECT id FROM domain WHERE node = ?1 AND name = ?2;
 -- = add_domain
-INSERT INTO domain (node, name, in_total) VALUES (?1, ?2, ?3);
+INSERT INTO domain (node, name, in_total, resolution_uj) VALUES (?1, ?2, ?3, ?4);
 
 -- = observed
 INSERT INTO observed VALUES (1, ?1, ?2, ?3, ?3, ?4)
@@ -95,10 +95,10 @@ ON CONFLICT (step_s, time_s, node, event) DO UPDATE SET
     enabled_ns = enabled_ns + ?4, running_ns = running_ns + ?5;
 
 -- = usage
-INSERT INTO usage VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+INSERT INTO usage VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
 ON CONFLICT (step_s, time_s, series, event, cpu) DO UPDATE SET
     samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
-    idle_uj = idle_uj + ?8;
+    idle_uj = idle_uj + ?8, error_uj = error_uj + ?9, job_error_uj = job_error_uj + ?10;
 
 -- = gpu_usage
 INSERT INTO gpu_usage VALUES (1, ?1, ?2, ?3, ?4, ?1, ?1 + 1, ?5, ?6, ?7, ?8, ?9, ?10)
@@ -108,13 +108,13 @@ ON CONFLICT (step_s, time_s, series, gpu) DO UPDATE SET
     energy_uj = energy_uj + ?9, idle_uj = idle_uj + ?10;
 
 -- = function_usage
-INSERT INTO function_usage VALUES (10, ?1, ?2, ?9, ?3, ?4, ?5, ?6, ?7, ?8)
+INSERT INTO function_usage VALUES (10, ?1, ?2, ?10, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
 ON CONFLICT (step_s, time_s, series, function, event, cpu) DO UPDATE SET
     samples = samples + ?5, amount = amount + ?6, energy_uj = energy_uj + ?7,
-    idle_uj = idle_uj + ?8;
+    idle_uj = idle_uj + ?8, error_uj = error_uj + ?9;
 
 -- = stack_usage
-INSERT INTO stack_usage VALUES (10, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+INSERT INTO stack_usage VALUES (10, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
 
 -- = stack_tree
 INSERT OR REPLACE INTO stack_tree VALUES (?, ?, ?, ?);
@@ -130,17 +130,23 @@ DELETE FROM functions_held;
 
 -- = phase_total
 -- What an agent claims can overflow, which gives a real number. CAST makes it the largest integer.
-INSERT INTO phase_total VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+INSERT INTO phase_total VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
 ON CONFLICT (step_s, time_s, series, site, peer, size_class) DO UPDATE SET
     calls = CAST(calls + ?6 AS INTEGER), wall_ns = CAST(wall_ns + ?7 AS INTEGER),
     self_ns = CAST(self_ns + ?8 AS INTEGER), bytes = CAST(bytes + ?9 AS INTEGER),
-    messages = CAST(messages + ?10 AS INTEGER), nested_ns = CAST(nested_ns + ?11 AS INTEGER);
+    messages = CAST(messages + ?10 AS INTEGER), nested_ns = CAST(nested_ns + ?11 AS INTEGER),
+    energy_uj = energy_uj + ?12, error_uj = error_uj + ?13, samples = samples + ?14;
 
 -- = energy
-INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
+INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
 ON CONFLICT (step_s, time_s, domain) DO UPDATE SET
     span_ns = span_ns + ?3, unfitted_ns = unfitted_ns + ?4, attributed_uj = attributed_uj + ?5,
-    idle_uj = idle_uj + ?6, other_uj = other_uj + ?7;
+    idle_uj = idle_uj + ?6, other_uj = other_uj + ?7, idle_error_uj = idle_error_uj + ?8,
+    other_error_uj = other_error_uj + ?9, misfit_uj = misfit_uj + ?10;
+
+-- = energy_rule
+INSERT INTO energy_rule VALUES (1, ?1, ?2, ?3, ?4, ?5)
+ON CONFLICT (step_s, time_s, process, rule, name) DO UPDATE SET energy_uj = energy_uj + ?5;
 
 -- = memory
 INSERT INTO memory VALUES (1, ?1, ?2, ?3, ?4, ?5)

@@ -1,28 +1,24 @@
 #include "attribute/attribute.h"
 
 #include "attribute/cpu_time.h"
-#include "attribute/energy.h"
 #include "attribute/fallback.h"
 #include "attribute/gpu_energy.h"
 #include "model/each.h"
 
 struct attribution {
     struct gpu_energy *gpus;
-    GHashTable *idle_fits;
 };
 
 struct attribution *attribution_new(void)
 {
     struct attribution *attribution = g_new0(struct attribution, 1);
 
-    attribution->idle_fits = energy_fits_new();
     attribution->gpus = gpu_energy_new();
     return attribution;
 }
 
 void attribution_free(struct attribution *attribution)
 {
-    g_hash_table_unref(attribution->idle_fits);
     gpu_energy_free(attribution->gpus);
     g_free(attribution);
 }
@@ -46,6 +42,9 @@ static void add_code_rows(struct batch *batch)
             .time_s = window->time_s,
             .leaf = { g_steal_pointer(&sample->mapping), sample->address },
             .callers = g_steal_pointer(&sample->callers),
+            .time_ns = sample->time_ns,
+            .site = sample->site,
+            .owner = subject_counted_as(sample->subject)->owner,
             .ancestors = sample->ancestors,
             .is_unplaced = sample->is_unplaced,
             .families = sample->subject->families,
@@ -58,8 +57,18 @@ static void add_code_rows(struct batch *batch)
                        .cpu = CPU_NONE,
                        .amount = remainder->amount },
             .time_s = window->time_s,
+            .owner = subject_counted_as(remainder->subject)->owner,
         };
     }
+}
+
+static void add_metering(struct batch *batch)
+{
+    struct metering *metering = &batch->window->metering;
+
+    g_array_append_vals(metering->steps, batch->meter_steps->data, batch->meter_steps->len);
+    metering->period_ns = batch->period_ns;
+    metering->cpus = batch->cpus;
 }
 
 void attribution_sum(struct window *window)
@@ -84,7 +93,7 @@ struct window *attribution_close(struct attribution *attribution, struct batch *
     fallback_place_samples(batch);
     cpu_time_reconcile(batch);
     add_code_rows(batch);
-    energy_split(attribution->idle_fits, batch);
+    add_metering(batch);
     gpu_energy_split(attribution->gpus, batch);
     return g_steal_pointer(&batch->window);
 }

@@ -9,8 +9,8 @@ struct attribution;
 struct attribution *attribution_new(void);
 void attribution_free(struct attribution *attribution);
 
-/* Takes the batch's window, and returns it with its code and energy filled in. */
+/* Takes the batch's window, and returns it with its code and GPU rows filled in. */
 struct window *attribution_close(struct attribution *attribution, struct batch *batch);
 
-/* Adds the usage rows, once the code rows have their states. */
+/* Adds the usage rows, once the code rows have their states and energy. */
 void attribution_sum(struct window *window);

@@ -1,11 +1,20 @@
-/* Splits what the meters measured into idle, attributed and other, and shares it by CPU time. */
+/* Holds windows until their meters have been read, and then gives them their energy. It reads no
+ * clock, file or device. */
 #pragma once
 
-#include "model/batch.h"
+#include "attribute/candidates.h"
 
-/* The idle power learned for each domain. */
-GHashTable *energy_fits_new(void);
+struct energy;
 
-/* Adds the window's energy rows, and charges its code rows. Their sum is exactly what the domains
- * that are in_total have as attributed. */
-void energy_split(GHashTable *fits, struct batch *batch);
+/* A window waits for up to look_ahead more, so that their readings improve its prices too. With 0,
+ * the meters are expected to be read once for each window, as it ends. */
+struct energy *energy_new(unsigned look_ahead, function_namer *name_function, void *data);
+void energy_free(struct energy *energy);
+
+/* Takes a window whose code rows have their states. After the last one, none waits. */
+void energy_add(struct energy *energy, struct window *window, bool is_last);
+
+/* Gives the oldest window back if it is ready, or NULL. In each of its energy rows the three parts
+ * add up to what was measured, and its code and GPU rows have exactly what the domains in the total
+ * have as attributed. */
+struct window *energy_take(struct energy *energy);

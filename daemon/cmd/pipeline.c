@@ -15,6 +15,9 @@
  * much memory as the tables of its largest file took. */
 #define UNMAPPED_FROM_BYTES (512 << 10)
 
+/* Where there are meters, a run that is killed loses this many seconds. */
+#define RUN_LOOK_AHEAD_WINDOWS 15
+
 #define LAST_LOOK_NS NS_PER_MS
 
 static void close_window(void *data, struct batch *batch)
@@ -24,7 +27,22 @@ static void close_window(void *data, struct batch *batch)
     g_queue_push_tail(&pipeline->held, attribution_close(pipeline->attribution, batch));
 }
 
-/* Passes on the windows whose stacks are all unwound. Returns whether samples still wait. */
+/* At the end, the newest is kept back for scribe_finish(). */
+static void pass_on(struct pipeline *pipeline, struct window *window, bool is_ending)
+{
+    attribution_sum(window);
+    if (pipeline->observe)
+        pipeline->observe(pipeline->observer, window);
+    if (pipeline->last_window)
+        scribe_add(pipeline->scribe, g_steal_pointer(&pipeline->last_window));
+    if (is_ending)
+        pipeline->last_window = window;
+    else
+        scribe_add(pipeline->scribe, window);
+}
+
+/* Passes on the windows whose stacks are all unwound and whose meters are read. Returns whether
+ * samples still wait. */
 static bool release_windows(void *data)
 {
     struct pipeline *pipeline = data;
@@ -34,13 +52,11 @@ static bool release_windows(void *data)
         struct window *window = g_queue_pop_head(&pipeline->held);
 
         states_assign(pipeline->states, window);
-        attribution_sum(window);
-        if (pipeline->observe)
-            pipeline->observe(pipeline->observer, window);
-        if (pipeline->is_finishing && !pipeline->held.length)
-            pipeline->last_window = window;
-        else
-            scribe_add(pipeline->scribe, window);
+        bool is_last = pipeline->is_finishing && !pipeline->held.length;
+
+        energy_add(pipeline->energy, window, is_last);
+        while ((window = energy_take(pipeline->energy)))
+            pass_on(pipeline, window, is_last);
     }
     return is_waiting;
 }
@@ -76,6 +92,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
             stacks_new(pipeline->binaries, is_daemon ? DAEMON_PATIENCE_NS : RUN_PATIENCE_NS);
         pipeline->states = states_new(pipeline->binaries);
         pipeline->attribution = attribution_new();
+        pipeline->energy = energy_new(is_daemon ? 0 : RUN_LOOK_AHEAD_WINDOWS, states_name_function,
+                                      pipeline->states);
         pipeline->scribe = scribe_new(
             writer, functions_new(pipeline->binaries, is_daemon ? PROMPT_FUNCTION_ROWS : 0),
             sites_new(pipeline->binaries));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attribute/attribute.h"
+#include "attribute/energy.h"
 #include "cmd/scribe.h"
 #include "cmd/settings.h"
 #include "collect/collector.h"
@@ -19,6 +20,7 @@ struct pipeline {
     struct states *states;
     struct attribution *attribution;
     GQueue held; /* closed windows, until their stacks are unwound */
+    struct energy *energy;
     struct scribe *scribe;
     bool is_finishing;
     struct window *last_window;

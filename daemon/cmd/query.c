@@ -5,7 +5,7 @@
 
 static void describe_column(GString *help, const struct column *column)
 {
-    g_string_append_printf(help, "  %-20s%s\n", column->name, column->summary);
+    g_string_append_printf(help, "  %-24s %s\n", column->name, column->summary);
 }
 
 static void describe_view(GString *help, const struct view *view)

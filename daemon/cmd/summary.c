@@ -17,18 +17,21 @@
 static const struct section {
     const struct view *view;
     const char *parameters[3];
-    const char *columns[6];
+    const char *columns[7];
     size_t fewest_rows; /* fewer say nothing new */
     size_t sites;       /* if not 0, it shows that many of the rows that have a site */
 } sections[] = {
     { &view_usage,
       { "by=function,module", "limit=8" },
-      { "cpu_s", "share", "function", "module" },
+      { "cpu_s", "share", "energy_j", "function", "module" },
       1 },
-    { &view_phases, { "limit=6" }, { "wall_s", "self_s", "calls", "phase" }, 1 },
+    { &view_phases,
+      { "limit=6" },
+      { "wall_s", "self_s", "calls", "energy_j", "energy_error_j", "phase" },
+      1 },
     { &view_phases,
       { "by=phase,site", "sort=-self_s" },
-      { "self_s", "calls", "bytes", "phase", "site" },
+      { "self_s", "calls", "bytes", "energy_j", "phase", "site" },
       1,
       .sites = 6 },
     { &view_usage, { "by=app,rank", "limit=4" }, { "cpu_s", "share", "app", "rank" }, 2 },
@@ -106,8 +109,8 @@ static void append_totals(GString *text, const json_t *usage, const json_t *job)
         g_string_append_printf(text, ", %.3f s unsampled", unsampled_s);
     g_string_append_c(text, '\n');
     if (json_is_number(json_object_get(total, "energy_j")))
-        g_string_append_printf(text, "  %.1f J above idle, %.1f J with idle\n",
-                               number_in(total, "energy_j"),
+        g_string_append_printf(text, "  %.1f J above idle (error %.1f J), %.1f J with idle\n",
+                               number_in(total, "energy_j"), number_in(total, "energy_error_j"),
                                number_in(total, "energy_with_idle_j"));
     append_gpus(text, total);
     append_counters(text, total);

@@ -33,9 +33,10 @@ uint64_t agent_reader_id(const struct agent_reader *reader);
 uint64_t agent_reader_created_ns(const struct agent_reader *reader);
 
 /* Finds the phase that a thread was in at a recent time: NULL outside any, and for a thread that
- * never began one. Returns false if that is not on record. The reader owns the path. */
+ * never began one. Returns false if that is not on record. The reader owns the path. The
+ * site, unless that is NULL, gets that of the innermost phase that has one. */
 bool agent_reader_place(struct agent_reader *reader, uint32_t tid, uint64_t time_ns,
-                        struct phase_path **path);
+                        struct phase_path **path, uint64_t *site);
 
 /* How far back the fastest ring that agent_reader_place() searched since the last call reached,
  * or would reach once full. UINT64_MAX if it searched none. */

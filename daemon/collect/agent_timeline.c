@@ -86,7 +86,7 @@ static bool was_logging(const struct layout_header *header, uint64_t at_ticks)
 }
 
 bool agent_reader_place(struct agent_reader *reader, uint32_t tid, uint64_t time_ns,
-                        struct phase_path **path)
+                        struct phase_path **path, uint64_t *site)
 {
     uint64_t at_ticks = agent_clock_ticks_at(reader->clock, reader->source, time_ns), number;
     uint32_t index, node;
@@ -105,6 +105,8 @@ bool agent_reader_place(struct agent_reader *reader, uint32_t tid, uint64_t time
     if (!was_logging(reader->header, at_ticks) || !find_node(reader, index, at_ticks, &node))
         return false;
     *path = agent_view_node(area, node)->path;
+    for (; site && !*site && node != LAYOUT_ROOT; node = agent_view_node(area, node)->parent)
+        *site = agent_view_node(area, node)->key.site;
     return true;
 }
 

@@ -120,13 +120,13 @@ static uint32_t translate(GHashTable *tids, uint32_t tid)
 
 /* Returns false if that is not on record. */
 static bool place_thread(const struct attachment *attachment, uint32_t tid, uint64_t time_ns,
-                         struct phase_path **path)
+                         struct phase_path **path, uint64_t *site)
 {
     uint32_t inner_tid = translate(attachment->inner_tids, tid);
     bool is_placed = inner_tid;
 
     for (unsigned i = 0; i < attachment->count && !*path && is_placed; i++)
-        is_placed = agent_reader_place(attachment->readers[i], inner_tid, time_ns, path);
+        is_placed = agent_reader_place(attachment->readers[i], inner_tid, time_ns, path, site);
     return is_placed;
 }
 
@@ -148,7 +148,7 @@ static void add_ancestors(const struct attachment *attachment, uint64_t time_ns,
         ancestor = (struct ancestor){ .tid = creator ? creator : process->row.pid,
                                       .is_last = !creator || count == ANCESTORS_MAX };
         ancestor.is_unplaced =
-            !time_ns || !place_thread(attachment, ancestor.tid, time_ns, &ancestor.path);
+            !time_ns || !place_thread(attachment, ancestor.tid, time_ns, &ancestor.path, NULL);
         phase_path_ref(ancestor.path);
         g_array_append_val(ancestors, ancestor);
     }
@@ -271,7 +271,8 @@ void agents_place(struct process *process, uint64_t time_ns, struct sample *samp
 {
     if (!process->agent)
         return;
-    sample->is_unplaced = !place_thread(process->agent, sample->tid, time_ns, &sample->path);
+    sample->is_unplaced =
+        !place_thread(process->agent, sample->tid, time_ns, &sample->path, &sample->site);
     add_ancestors(process->agent, time_ns, sample);
 }
 

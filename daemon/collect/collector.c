@@ -9,6 +9,7 @@
 #include "collect/sampler.h"
 #include "collect/uncore.h"
 #include "collect/watch.h"
+#include "model/each.h"
 
 /* How long to sleep between passes over the rings. A process must be probed while it lives, and
  * an agent's ring be searched before it is overwritten. */
@@ -92,6 +93,18 @@ static void drain(struct collector *collector, uint64_t until_ns)
     collector->drained_ns = until_ns;
 }
 
+static void describe_metering(const struct collector *collector, struct metering *metering)
+{
+    metering->start_ns = collector->window_ns;
+    metering->read_until_ns = UINT64_MAX;
+    EACH_POINTER (const struct domain, domain, meters_domains(collector->meters)) {
+        metering->has_meters = true;
+        if (domain->gpu == GPU_NONE)
+            metering->read_until_ns =
+                MIN(metering->read_until_ns, meters_read_until_ns(collector->meters, domain));
+    }
+}
+
 static void fill_batch(struct collector *collector, bool is_last)
 {
     struct tasks *tasks = &collector->tasks;
@@ -109,11 +122,7 @@ static void fill_batch(struct collector *collector, bool is_last)
     if (is_last)
         meters_finish(collector->meters, collector->drained_ns);
     meters_take(collector->meters, batch->meter_steps);
-    for (guint i = 0; i < batch->meter_steps->len; i++) {
-        const struct meter_step *step = &g_array_index(batch->meter_steps, struct meter_step, i);
-
-        batch->node_busy_ns += step->domain->in_total && !step->domain->inside ? step->busy_ns : 0;
-    }
+    describe_metering(collector, &batch->window->metering);
     meters_report(collector->meters, batch->window);
     gpu_owners_close_window(meters_gpus(collector->meters), tasks, collector->sources);
 }

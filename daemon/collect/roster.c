@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/each.h"
+#include "model/hash.h"
 #include "model/units.h"
 
 /* A process is brief if it ends before both. */
@@ -115,6 +116,8 @@ static void add_subject(struct batch *batch, struct process *process, int64_t no
     int64_t from_ns = MAX(row->start_ns, now_ns - batch->window->span_ns);
 
     process->subject.process = row->id;
+    process->subject.owner =
+        hash_mix(hash_mix(row->job ? row->job : -row->id, row->uid), row->is_private) | 1;
     process->subject.is_ended = row->end_ns != 0;
     process->subject.alive_ns = (row->end_ns ? row->end_ns : now_ns) - from_ns;
     g_ptr_array_add(batch->subjects, &process->subject);

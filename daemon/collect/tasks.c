@@ -246,6 +246,7 @@ void tasks_take_sample(struct tasks *tasks, const struct record *record, struct 
     if (!is_pid(sample->tid))
         sample->tid = 0;
     sample->subject = &process->subject;
+    sample->time_ns = record->time_ns;
     if (task->has_parents_mappings)
         address_space_part(&task->space, record->time_ns + tasks->epoch_offset_ns);
     task->has_parents_mappings = false;

@@ -29,7 +29,6 @@ void batch_reset(struct batch *batch)
     g_array_set_size(batch->meter_steps, 0);
     g_array_set_size(batch->gpu_reports, 0);
     g_ptr_array_set_size(batch->subjects, 0);
-    batch->node_busy_ns = 0;
 }
 
 void batch_clear(struct batch *batch)

@@ -8,6 +8,7 @@
 struct subject {
     int64_t process;      /* its row */
     struct subject *pool; /* if set, it counts as that one */
+    uint64_t owner;       /* the same for the processes that one user has in one job; never 0 */
     int64_t sampled_ns;   /* what its clock samples in this window stand for */
     /* What the kernel charged it beyond its samples, or less. Attribution takes what it can use,
      * and leaves the rest for a later window. */
@@ -23,7 +24,8 @@ struct sample {
     struct phase_path *path; /* lasts as long as the batch */
     struct mapping *mapping; /* a reference, which attribution takes; or NULL */
     struct stack *callers;   /* the same */
-    uint64_t address;
+    uint64_t address, time_ns;
+    uint64_t site;  /* of the innermost phase that has one, or 0 */
     int64_t weight; /* nanoseconds or events */
     uint32_t tid;
     uint16_t cpu;
@@ -47,8 +49,6 @@ struct batch {
     int64_t period_ns;   /* of the clock samples */
     unsigned cpus;
     bool samples_kernel;
-    /* The CPU time of the whole node, where not all of it is sampled; otherwise 0. */
-    int64_t node_busy_ns;
 };
 
 void batch_init(struct batch *batch);

@@ -31,3 +31,17 @@ struct meter_step {
     int64_t busy_ns;
     bool is_prorated; /* cut from a longer one by time, where measuring began or ended */
 };
+
+/* How the energy above idle came to a process. */
+enum energy_rule {
+    RULE_FIT,
+    RULE_CPU_TIME,
+    RULE_GPU_UTIL,
+    RULES
+};
+
+/* In the store and in `quality`. */
+static inline const char *energy_rule_name(enum energy_rule rule)
+{
+    return rule == RULE_FIT ? "fit" : rule == RULE_CPU_TIME ? "cpu_time" : "gpu_util";
+}

@@ -23,6 +23,11 @@ static void clear_ancestor(void *ancestor)
     phase_path_unref(((struct ancestor *)ancestor)->path);
 }
 
+static void clear_rule_row(void *row)
+{
+    g_free(((struct rule_row *)row)->name);
+}
+
 static GArray *rows_new(size_t row_bytes, GDestroyNotify clear)
 {
     GArray *rows = g_array_new(FALSE, FALSE, row_bytes);
@@ -47,6 +52,8 @@ struct window *window_new(void)
     window->losses = rows_new(sizeof(struct loss_row), NULL);
     window->gpus = rows_new(sizeof(struct gpu_row), NULL);
     window->gaps = rows_new(sizeof(struct gap_row), NULL);
+    window->rules = rows_new(sizeof(struct rule_row), clear_rule_row);
+    window->metering.steps = rows_new(sizeof(struct meter_step), NULL);
     window->sites = g_ptr_array_new_with_free_func(site_unref);
     window->ancestors = rows_new(sizeof(struct ancestor), clear_ancestor);
     return window;
@@ -62,6 +69,8 @@ void window_free(struct window *window)
         g_array_unref(all[i]);
     g_array_unref(window->gpus);
     g_array_unref(window->gaps);
+    g_array_unref(window->rules);
+    g_array_unref(window->metering.steps);
     g_ptr_array_unref(window->sites);
     g_free(window);
 }
@@ -132,6 +141,8 @@ void usage_row_add(struct usage_row *sum, const struct usage_row *part)
     sum->amount += part->amount;
     sum->energy_uj += part->energy_uj;
     sum->idle_uj += part->idle_uj;
+    sum->error_uj += part->error_uj;
+    sum->job_error_uj += part->job_error_uj;
 }
 
 void resumption_clear(struct resumption *resumption)

@@ -1,6 +1,7 @@
 /* One closed second, as the rows that the store keeps. schema/ explains their fields. */
 #pragma once
 
+#include "model/energy.h"
 #include "model/gap.h"
 #include "model/gpu.h"
 #include "model/loss.h"
@@ -42,7 +43,7 @@ struct usage_row {
     struct series_key series;
     uint32_t event; /* an index into the window's events */
     int32_t cpu;
-    int64_t samples, amount, energy_uj, idle_uj;
+    int64_t samples, amount, energy_uj, idle_uj, error_uj, job_error_uj;
 };
 
 /* Usage at one place in the code. Attribution makes one for each sample; the symbols stage locates
@@ -52,7 +53,9 @@ struct code_row {
     int64_t time_s;
     struct frame leaf;
     struct stack *callers; /* a reference; NULL for a counter's sample, and for unsampled time */
+    uint64_t function;     /* tells the leaf's apart; set with the state */
     /* As in its sample and its subject. */
+    uint64_t time_ns, site, owner;
     uint32_t ancestors;
     bool is_unplaced;
     uint8_t families;
@@ -72,10 +75,23 @@ static inline uint64_t thread_key(int64_t process, uint32_t tid)
     return (uint64_t)process << 22 | tid;
 }
 
+/* Of the samples in a phase, with the phases inside it. */
+struct phase_energy {
+    int64_t energy_uj, error_uj, samples;
+};
+
+static inline void phase_energy_sum(struct phase_energy *sum, const struct phase_energy *part)
+{
+    sum->energy_uj += part->energy_uj;
+    sum->error_uj += part->error_uj;
+    sum->samples += part->samples;
+}
+
 struct phase_row {
     int64_t process;
     struct phase_total total; /* holds a reference to its path */
     struct site *site;        /* a reference, or NULL */
+    struct phase_energy energy;
 };
 
 struct cursor_row {
@@ -93,6 +109,7 @@ struct energy_row {
     const char *domain;
     bool in_total;
     int64_t span_ns, unfitted_ns, attributed_uj, idle_uj, other_uj;
+    int64_t idle_error_uj, other_error_uj, misfit_uj, resolution_uj;
 };
 
 struct source_row {
@@ -113,10 +130,29 @@ struct memory_row {
     bool has_ways;
 };
 
+struct rule_row {
+    int64_t process;
+    enum energy_rule rule;
+    char *name; /* its own */
+    int64_t energy_uj;
+};
+
 struct loss_row {
     int64_t process; /* 0 for the node */
     enum loss_kind kind;
     int64_t count;
+};
+
+/* What the energy stage needs beside a window's rows. */
+struct metering {
+    bool has_meters;
+    uint64_t start_ns; /* of the window, in the time of its samples */
+    /* The steps that came in while it was open. No later one, but for a GPU's, starts before
+     * read_until_ns. */
+    GArray *steps;
+    uint64_t read_until_ns;
+    int64_t period_ns;
+    unsigned cpus;
 };
 
 struct window {
@@ -128,9 +164,12 @@ struct window {
     GArray *events, *usage, *code, *phases, *energy, *losses;
     GArray *gpus;
     struct memory_row memory;
-    GArray *gaps;      /* struct gap_row */
-    GPtrArray *sites;  /* located since an earlier window referred to them */
-    GArray *ancestors; /* not stored */
+    GArray *gaps;     /* struct gap_row */
+    GPtrArray *sites; /* located since an earlier window referred to them */
+    GArray *rules;
+    /* Not stored. */
+    GArray *ancestors;
+    struct metering metering;
 };
 
 struct window *window_new(void);

@@ -14,6 +14,7 @@ struct catalogs {
     GHashTable *labels;
     sqlite3_stmt *series_statement;
     GHashTable *series; /* the value is NULL for one that is not selected */
+    GHashTable *jobs;   /* the ids of those of the selected series */
     int64_t latest_series_id;
     gpointer latest_series;
 };
@@ -31,6 +32,7 @@ struct catalogs *catalogs_new(const struct request *request)
     catalogs->labels =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
     catalogs->series = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    catalogs->jobs = g_hash_table_new(NULL, NULL);
     return catalogs;
 }
 
@@ -43,6 +45,7 @@ void catalogs_free(struct catalogs *catalogs)
     g_hash_table_unref(catalogs->labels);
     sqlite3_finalize(catalogs->series_statement);
     g_hash_table_unref(catalogs->series);
+    g_hash_table_unref(catalogs->jobs);
     g_free(catalogs);
 }
 
@@ -147,6 +150,7 @@ static struct series *read_series(struct reading *reading, int64_t id)
         !series->state->label)
         return NULL;
     reading->has_inferred |= series->path->detail != 0;
+    g_hash_table_add(reading->catalogs->jobs, ID_KEY(series->process->detail));
     return g_steal_pointer(&series);
 }
 
@@ -163,4 +167,9 @@ struct series *catalog_series(struct reading *reading, int64_t id)
         g_hash_table_insert(catalogs->series, ID_KEY(id), catalogs->latest_series);
     }
     return catalogs->latest_series;
+}
+
+bool catalog_has_met_job(const struct reading *reading, int64_t job)
+{
+    return g_hash_table_contains(reading->catalogs->jobs, ID_KEY(job));
 }

@@ -38,3 +38,5 @@ const struct entry *catalog_entry_if_used(struct reading *reading, enum catalog_
 
 /* NULL unless its node, process, thread, path and state are all selected. */
 struct series *catalog_series(struct reading *reading, int64_t id);
+/* Whether it has given a series of the stay with this id, or for 0 one without a job. */
+bool catalog_has_met_job(const struct reading *reading, int64_t job);

@@ -1,5 +1,6 @@
 #include "query/coverage.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "model/units.h"
@@ -17,12 +18,18 @@ struct window {
     uint64_t covered;
 };
 
+struct meter {
+    const char *name;
+    int64_t resolution_uj;
+};
+
 static const struct facts observed_facts = { "observed", "node, span_ns", NULL, 1 };
 const struct facts coverage_facts = { "coverage", "node, event, enabled_ns, running_ns",
                                       "event <> 0", 1 };
-const struct facts energy_facts = {
-    "energy", "domain, span_ns, unfitted_ns, attributed_uj, idle_uj, other_uj", NULL, 1
-};
+const struct facts energy_facts = { "energy",
+                                    "domain, span_ns, unfitted_ns, attributed_uj, idle_uj, "
+                                    "other_uj, idle_error_uj, other_error_uj, misfit_uj",
+                                    NULL, 1 };
 
 static struct window *find_window(const struct coverage *coverage, int64_t node, int64_t time_s)
 {
@@ -104,6 +111,9 @@ void coverage_read(struct reading *reading)
     g_auto(Scan) scan = { 0 };
 
     coverage->nodes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    coverage->domains = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    coverage->meters = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    coverage->steps_ns = g_hash_table_new(NULL, NULL);
     coverage->counters = g_array_new(false, false, sizeof(struct counter));
     for (scan_start(&scan, reading, &observed_facts, &scope->plan); scan_next(&scan);) {
         int64_t node = scan_integer(&scan, 0), span_ns = scan_span_ns(&scan, 1);
@@ -190,10 +200,67 @@ void coverage_read_counters(struct reading *reading)
     }
 }
 
+static const struct meter *find_meter(const struct scan *scan)
+{
+    struct reading *reading = scan->reading;
+    int64_t id = scan_integer(scan, METER_DOMAIN);
+    struct meter *meter = g_hash_table_lookup(reading->coverage->meters, ID_KEY(id));
+
+    if (meter)
+        return meter;
+    g_autoptr(sqlite3_stmt) statement = statement_fixed(reading, STATEMENT_DOMAIN);
+
+    meter = g_new0(struct meter, 1);
+    reading_bind(statement, ":id", id);
+    if (reading_step(reading, statement))
+        *meter = (struct meter){ reading_text(reading, statement, 0),
+                                 sqlite3_column_int64(statement, 1) };
+    g_hash_table_insert(reading->coverage->meters, ID_KEY(id), meter);
+    return meter;
+}
+
+void coverage_add_metered(const struct scan *scan, GHashTable *domains)
+{
+    const char *name = find_meter(scan)->name ?: "";
+    struct metered *metered = g_hash_table_lookup(domains, name);
+
+    if (!metered) {
+        metered = g_new0(struct metered, 1);
+        g_hash_table_insert(domains, (char *)name, metered);
+    }
+    for (int part = METER_ATTRIBUTED_UJ; part <= METER_OTHER_UJ; part++)
+        add_saturating(&metered->measured_uj, scan_integer(scan, part));
+    add_saturating(&metered->misfit_uj, scan_integer(scan, METER_MISFIT_UJ));
+}
+
+/* Only the first reading and the last are rounded: those between cancel. */
+double coverage_rounding_uj(const struct scan *scan)
+{
+    return fabs((double)find_meter(scan)->resolution_uj) / sqrt(6);
+}
+
+int64_t coverage_step_metered_ns(const struct coverage *coverage, int64_t time_s)
+{
+    return (intptr_t)g_hash_table_lookup(coverage->steps_ns, ID_KEY(time_s));
+}
+
+static void add_to_step(const struct scan *scan, GHashTable *by_node, int64_t node, int64_t span_ns)
+{
+    struct reading *reading = scan->reading;
+    int64_t time_s = round_down(scan->window_s, reading->scope->plan.step_s);
+    gpointer key = ID_KEY(node * HASH_ODD + time_s);
+    int64_t sum_ns = (intptr_t)g_hash_table_lookup(by_node, key) + span_ns;
+
+    g_hash_table_insert(by_node, key, ID_KEY(sum_ns));
+    if (sum_ns > coverage_step_metered_ns(reading->coverage, time_s))
+        g_hash_table_insert(reading->coverage->steps_ns, ID_KEY(time_s), ID_KEY(sum_ns));
+}
+
 void coverage_read_energy(struct reading *reading)
 {
     struct coverage *coverage = reading->coverage;
     int64_t longest_ns = 0, time_s = -1, node = 0;
+    g_autoptr(GHashTable) node_steps_ns = g_hash_table_new(NULL, NULL);
     g_auto(Scan) scan = { 0 };
 
     for (scan_start(&scan, reading, &energy_facts, &reading->scope->plan); scan_next(&scan);) {
@@ -210,7 +277,10 @@ void coverage_read_energy(struct reading *reading)
         time_s = scan.time_s;
         node = domain->owner;
         add_saturating(&coverage->metered_ns, MAX(span_ns - longest_ns, 0));
+        if (reading->scope->has_steps)
+            add_to_step(&scan, node_steps_ns, node, MAX(span_ns - longest_ns, 0));
         longest_ns = MAX(longest_ns, span_ns);
+        coverage_add_metered(&scan, coverage->domains);
         coverage->has_unfitted |= scan_integer(&scan, METER_UNFITTED_NS) > 0;
         coverage->anywhere |= COVERED_ENERGY;
         /* A GPU's meter says nothing of the work on CPUs. */
@@ -232,6 +302,9 @@ void coverage_drop_counters(struct reading *reading, const char *reason)
 void coverage_free(struct coverage *coverage)
 {
     g_hash_table_unref(coverage->nodes);
+    g_hash_table_unref(coverage->domains);
+    g_hash_table_unref(coverage->meters);
+    g_hash_table_unref(coverage->steps_ns);
     g_array_unref(coverage->counters);
     g_free(coverage);
 }

@@ -17,6 +17,11 @@ struct counter {
     const char *name;
 };
 
+/* What the domains of one name measured. */
+struct metered {
+    int64_t measured_uj, misfit_uj;
+};
+
 struct coverage {
     GHashTable *nodes; /* by id, tables of struct window by time */
     GArray *counters;
@@ -24,6 +29,9 @@ struct coverage {
     uint64_t dropped;
     int64_t observed_ns, metered_ns;
     bool has_unfitted;
+    GHashTable *domains;  /* struct metered by name, of those in the total */
+    GHashTable *meters;   /* by the domain's id */
+    GHashTable *steps_ns; /* with by=time, how long each step was metered */
 
     int64_t work_ns;   /* the answer's CPU time */
     bool lacks_counts; /* for some of that */
@@ -65,8 +73,18 @@ enum {
     METER_UNFITTED_NS,
     METER_ATTRIBUTED_UJ,
     METER_IDLE_UJ,
-    METER_OTHER_UJ
+    METER_OTHER_UJ,
+    METER_IDLE_ERROR_UJ,
+    METER_OTHER_ERROR_UJ,
+    METER_MISFIT_UJ
 };
+
+/* For a row of that table: adds it to a table of struct metered. */
+void coverage_add_metered(const struct scan *scan, GHashTable *domains);
+/* The same: the standard error that the meter's rounding gives a sum of readings in a row. */
+double coverage_rounding_uj(const struct scan *scan);
+/* The longest that a node was metered in the step of by=time that starts then. */
+int64_t coverage_step_metered_ns(const struct coverage *coverage, int64_t time_s);
 
 /* `given` has the bits that some row of the answer shows, and `missing` those that are null in
  * some row. */

@@ -3,7 +3,7 @@
 #include "model/units.h"
 #include "query/times.h"
 
-#define USAGE_PACKED (USAGE_IDLE_UJ + 1)
+#define USAGE_PACKED (USAGE_ERROR_UJ + 1)
 
 static void free_tree(gpointer data)
 {
@@ -91,7 +91,8 @@ struct tree *forest_read_row(struct forest *forest, const struct scan *scan, int
     const void *packed = scan_blob(scan, USAGE_PACKED, &size_bytes);
 
     g_array_set_size(shares, 0);
-    if (!packing_read_shares(shares, scan_integer(scan, USAGE_AMOUNT), packed, size_bytes))
+    if (!packing_read_shares(shares, scan_integer(scan, USAGE_AMOUNT),
+                             scan_integer(scan, USAGE_ENERGY_UJ), packed, size_bytes))
         fail_as_damaged(forest, "stack_usage");
     else if (shares->len &&
              g_array_index(shares, struct stack_share, shares->len - 1).frame >= tree->frames->len)

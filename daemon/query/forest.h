@@ -40,21 +40,22 @@ static inline const struct tree_frame *tree_frame(const struct tree *tree, uint3
     return &g_array_index(tree->frames, struct tree_frame, number);
 }
 
-/* Takes a share out of what is left of its row, with energy in proportion to CPU time. */
+/* Takes a share out of what is left of its row, with idle energy and errors by CPU time. */
 static inline struct cpu_time forest_take_share(struct cpu_time *rest,
                                                 const struct stack_share *share)
 {
-    struct cpu_time part = { share->samples, share->amount, 0, rest->energy_uj, rest->idle_uj };
+    struct cpu_time part = { share->samples,   share->amount, 0,
+                             share->energy_uj, rest->idle_uj, rest->error_uj };
 
-    if (share->amount < rest->cpu_ns && (rest->energy_uj || rest->idle_uj)) {
+    if (share->amount < rest->cpu_ns && (rest->error_uj || rest->idle_uj)) {
         /* Below 1 even after rounding, so that the products fit. */
         double ratio = MIN((double)share->amount / rest->cpu_ns, 1 - DBL_EPSILON);
 
-        part.energy_uj = rest->energy_uj * ratio;
+        part.error_uj = rest->error_uj * ratio;
         part.idle_uj = rest->idle_uj * ratio;
     }
     rest->cpu_ns -= part.cpu_ns;
-    rest->energy_uj -= part.energy_uj;
+    rest->error_uj -= part.error_uj;
     rest->idle_uj -= part.idle_uj;
     return part;
 }

@@ -188,7 +188,7 @@ void gpu_usage_report(struct reading *reading, const struct gpu_gaps *gaps)
         reading_note(reading,
                      "a GPU's energy above idle is split between its processes by their "
                      "utilisation, and is part of energy_j%s",
-                     gaps->has_apart ? " unless another meter contains that GPU" : "");
+                     gaps->has_apart ? " unless the meter around that GPU missed it" : "");
     if (gaps->has_held && splits_host_time(reading->request))
         reading_note(reading, "GPU work has no thread, CPU, phase, state or function, and is in "
                               "the rows where those are null");

@@ -1,5 +1,6 @@
 /* The view `jobs`: one row for each job and attempt, whether or not it ran anything. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "model/units.h"
@@ -25,7 +26,9 @@ enum {
     NODES,
     RANKS,
     ENERGY_J,
+    ENERGY_ERROR_J,
     NODE_ENERGY_J,
+    NODE_ENERGY_ERROR_J,
     FIRST_OF_GPU,
     COLUMNS = FIRST_OF_GPU + GPU_MEASURES
 };
@@ -44,11 +47,13 @@ static const struct column columns[COLUMNS] = {
     [NODES] = { "nodes", TYPE_INTEGER, "nodes that it was seen on" },
     [RANKS] = { "ranks", TYPE_INTEGER, "different ranks among its processes" },
     [ENERGY_J] = { "energy_j", TYPE_ENERGY_UJ, "its estimated energy above idle" },
+    [ENERGY_ERROR_J] = USAGE_ENERGY_ERROR_COLUMN,
     [NODE_ENERGY_J] = { "node_energy_j", TYPE_ENERGY_UJ, "all that its nodes used meanwhile" },
+    [NODE_ENERGY_ERROR_J] = { "node_energy_error_j", TYPE_ENERGY_UJ, "its standard error" },
     [FIRST_OF_GPU] = GPU_COLUMNS,
 };
 
-static const struct facts cpu_facts = { "usage", USAGE_COLUMNS, "event = 0", 1 };
+static const struct facts cpu_facts = { "usage", JOB_USAGE_COLUMNS, "event = 0", 1 };
 
 struct span {
     int64_t from_ns, to_ns;
@@ -233,7 +238,8 @@ static struct gpu_sums *find_gpu_sums(const struct scan *scan, const struct seri
 
 /* Adds what the node's meters measured during the stay. A window that the stay only touches
  * counts in proportion. */
-static void add_node_energy(struct scan *scan, const struct stay *stay, struct value *sum_uj)
+static void add_node_energy(struct scan *scan, const struct stay *stay, struct value *sum_uj,
+                            double *variance)
 {
     struct reading *reading = scan->reading;
     struct plan_goal goal = {
@@ -242,6 +248,7 @@ static void add_node_energy(struct scan *scan, const struct stay *stay, struct v
         .finest_s = energy_facts.finest_s,
     };
     g_auto(Plan) plan = { 0 };
+    g_autoptr(GHashTable) domains = g_hash_table_new(NULL, NULL);
 
     plan_make(&plan, reading->scope->tiers, goal);
     for (scan_restart(scan, &plan); scan_next(scan);) {
@@ -254,10 +261,15 @@ static void add_node_energy(struct scan *scan, const struct stay *stay, struct v
         if (domain->owner != stay->node || !domain->detail)
             continue;
         sum_uj->is_set = true;
+        if (g_hash_table_add(domains, (void *)domain))
+            *variance += pow(coverage_rounding_uj(scan), 2);
         for (int part = METER_ATTRIBUTED_UJ; part <= METER_OTHER_UJ; part++) {
             int64_t part_uj = scan_integer(scan, part);
 
             add_saturating(&sum_uj->integer, share < 1 ? (int64_t)(share * part_uj) : part_uj);
+            /* Idle power is even in time, and the rest may lie anywhere in the window. */
+            if (part != METER_IDLE_UJ)
+                *variance += share * (1 - share) * pow(part_uj, 2);
         }
     }
     if (sum_uj->is_set && (plan.from_s < goal.from_s || plan.to_s > goal.to_s))
@@ -271,13 +283,14 @@ static void complete(struct job *job, struct scan *meters)
     const struct scope *scope = reading->scope;
     g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
     struct value *values = job->values;
+    double variance = 0;
 
     for (size_t i = 0; i < job->stays->len; i++) {
         const struct stay *stay = &g_array_index(job->stays, struct stay, i);
 
         g_hash_table_add(nodes, ID_KEY(stay->node));
         if (reading->coverage->anywhere & COVERED_ENERGY)
-            add_node_energy(meters, stay, &values[NODE_ENERGY_J]);
+            add_node_energy(meters, stay, &values[NODE_ENERGY_J], &variance);
     }
     /* A job without usage used none, as long as anything of its time is kept. */
     if (!job->covered && job->span.to_ns >= scope->first_s * NS_PER_S && scope->end_s)
@@ -292,6 +305,9 @@ static void complete(struct job *job, struct scan *meters)
     values[NODES] = value_integer(g_hash_table_size(nodes));
     values[RANKS] = value_integer(g_hash_table_size(job->ranks));
     values[ENERGY_J] = value_if(job->covered & COVERED_ENERGY, job->time.energy_uj);
+    values[ENERGY_ERROR_J] = sampled_energy_error(&job->time, true, job->covered);
+    values[NODE_ENERGY_ERROR_J] =
+        value_if(values[NODE_ENERGY_J].is_set, fmin(sqrt(variance), 0x1p62));
     gpu_usage_add_energy(&job->gpu, &values[ENERGY_J], NULL);
 }
 

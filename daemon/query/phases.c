@@ -1,6 +1,9 @@
 /* The view `phases`: the exact calls and times that agents counted. */
+#include "model/units.h"
 #include "query/coverage.h"
+#include "query/energy_basis.h"
 #include "query/losses.h"
+#include "query/sampled.h"
 #include "query/scope.h"
 #include "query/totals.h"
 
@@ -16,8 +19,14 @@ enum {
     MIN_S,
     MEAN_S,
     MAX_S,
+    ENERGY_J,
+    ENERGY_ERROR_J,
+    ENERGY_PER_CALL_J,
+    ENERGY_PER_CALL_ERROR_J,
     MEASURES,
     THREADS = MEASURES,
+    SAMPLES,
+    METERED_CALLS,
     SUMS
 };
 
@@ -29,10 +38,19 @@ static const struct column measures[MEASURES] = {
     [MIN_S] = { "min_s", TYPE_DURATION_NS, "the least wall_s of one thread" },
     [MEAN_S] = { "mean_s", TYPE_DURATION_NS, "the mean wall_s of a thread" },
     [MAX_S] = { "max_s", TYPE_DURATION_NS, "the most wall_s of one thread" },
+    [ENERGY_J] = { "energy_j", TYPE_ENERGY_UJ,
+                   "estimated energy above idle, with the phases inside" },
+    [ENERGY_ERROR_J] = USAGE_ENERGY_ERROR_COLUMN,
+    [ENERGY_PER_CALL_J] = { "energy_per_call_j", TYPE_REAL,
+                            "energy_j over the calls that were metered" },
+    [ENERGY_PER_CALL_ERROR_J] = { "energy_per_call_error_j", TYPE_REAL, "its standard error" },
 };
 
 enum {
-    TOTAL_NESTED_NS = TOTAL_AMOUNTS + BYTES + 1
+    TOTAL_NESTED_NS = TOTAL_AMOUNTS + BYTES + 1,
+    TOTAL_ENERGY_UJ,
+    TOTAL_ERROR_UJ,
+    TOTAL_SAMPLES
 };
 
 /* Whether a phase around this one is in the same row, and so holds its time already. */
@@ -66,6 +84,28 @@ static int64_t own_wall_ns(struct reading *reading, const struct scan *scan,
     return nested_ns >= 0 && nested_ns < wall_ns ? wall_ns - nested_ns : 0;
 }
 
+/* Like wall_s, energy has the phases inside it, and is only counted once. */
+static void add_energy(const struct scan *scan, const struct series *series, int64_t own_wall_ns)
+{
+    struct group *group = series->group;
+    int64_t wall_ns = scan_integer(scan, TOTAL_AMOUNTS + WALL_S);
+    double own = own_wall_ns == wall_ns ? 1 : CLAMP((double)own_wall_ns / wall_ns, 0, 1);
+    static const int columns[][2] = { { ENERGY_J, TOTAL_ENERGY_UJ },
+                                      { ENERGY_ERROR_J, TOTAL_ERROR_UJ },
+                                      { SAMPLES, TOTAL_SAMPLES } };
+
+    if (!(coverage_of_window(scan->reading->coverage, series->node->id, scan->window_s) &
+          COVERED_ENERGY))
+        return;
+    group->covered = COVERED_ENERGY;
+    add_saturating(&group->sums[METERED_CALLS], scan_integer(scan, TOTAL_AMOUNTS + CALLS));
+    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++) {
+        int64_t amount = scan_integer(scan, columns[i][1]);
+
+        add_saturating(&group->sums[columns[i][0]], own < 1 ? (int64_t)(own * amount) : amount);
+    }
+}
+
 /* Sums each thread's part of each row. Returns whether any of it has a site, peer or size. */
 static bool sum_threads(struct reading *reading, const struct facts *facts, struct groups *threads)
 {
@@ -88,10 +128,13 @@ static bool sum_threads(struct reading *reading, const struct facts *facts, stru
             key.part[1] = series->thread->id;
             series->group = groups_find(threads, &key);
         }
+        int64_t wall_ns = own_wall_ns(reading, &scan, series);
+
+        if (reading->coverage->anywhere & COVERED_ENERGY)
+            add_energy(&scan, series, wall_ns);
         for (int sum = CALLS; sum <= BYTES; sum++)
             add_saturating(&series->group->sums[sum],
-                           sum == WALL_S ? own_wall_ns(reading, &scan, series)
-                                         : scan_integer(&scan, TOTAL_AMOUNTS + sum));
+                           sum == WALL_S ? wall_ns : scan_integer(&scan, TOTAL_AMOUNTS + sum));
         if (facts->has_details && !has_details)
             has_details = scan_integer(&scan, TOTAL_SITE) || scan_integer(&scan, TOTAL_PEER) >= 0 ||
                           scan_integer(&scan, TOTAL_SIZE_CLASS);
@@ -99,12 +142,15 @@ static bool sum_threads(struct reading *reading, const struct facts *facts, stru
     return has_details;
 }
 
-static void add_thread(int64_t *row, const struct group *thread)
+static void add_thread(struct group *whole, const struct group *thread)
 {
-    int64_t wall_ns = thread->sums[WALL_S];
+    int64_t *row = whole->sums, wall_ns = thread->sums[WALL_S];
 
     for (int sum = CALLS; sum <= BYTES; sum++)
         add_saturating(&row[sum], thread->sums[sum]);
+    for (int sum = ENERGY_J; sum < SUMS; sum++)
+        add_saturating(&row[sum], thread->sums[sum]);
+    whole->covered |= thread->covered;
     /* Thread 0 stands for many. */
     if (!thread->key.part[1])
         return;
@@ -114,22 +160,44 @@ static void add_thread(int64_t *row, const struct group *thread)
     row[THREADS]++;
 }
 
+static void write_energy(struct value *values, const struct group *row)
+{
+    const int64_t *sums = row->sums;
+    struct cpu_time time = { sums[SAMPLES], .energy_uj = sums[ENERGY_J],
+                             .error_uj = sums[ENERGY_ERROR_J] };
+    double calls = sums[METERED_CALLS];
+
+    /* Without a sample, all that is known is that it was brief. */
+    if (!row->covered || (!sums[SAMPLES] && !sums[ENERGY_J]))
+        return;
+    values[ENERGY_J] = value_integer(sums[ENERGY_J]);
+    values[ENERGY_ERROR_J] = sampled_energy_error(&time, false, row->covered);
+    if (calls <= 0)
+        return;
+    values[ENERGY_PER_CALL_J] = value_real(sums[ENERGY_J] / calls / UJ_PER_J);
+    values[ENERGY_PER_CALL_ERROR_J] = value_real(values[ENERGY_ERROR_J].integer / calls / UJ_PER_J);
+}
+
 static void fill(struct reading *reading)
 {
-    const struct facts facts = { "phase_total",
-                                 TOTALS_COLUMNS ", calls, wall_ns, self_ns, bytes, nested_ns", NULL,
-                                 1, .has_details = totals_are_detailed(reading) };
+    const struct facts facts = {
+        "phase_total",
+        TOTALS_COLUMNS ", calls, wall_ns, self_ns, bytes, nested_ns, energy_uj, error_uj, samples",
+        NULL, 1, .has_details = totals_are_detailed(reading)
+    };
     g_auto(Groups) threads = { 0 };
     g_auto(Groups) rows = { 0 };
+    uint64_t given = 0, missing = 0;
 
     scope_read(reading, &facts);
     coverage_read(reading);
-    groups_init(&threads, reading, BYTES + 1);
+    coverage_read_energy(reading);
+    groups_init(&threads, reading, SUMS);
     groups_init(&rows, reading, SUMS);
     bool has_details = sum_threads(reading, &facts, &threads);
 
     for (size_t i = 0; i < threads.all->len && !reading->error; i++)
-        add_thread(groups_find_whole(&rows, threads.all->pdata[i])->sums, threads.all->pdata[i]);
+        add_thread(groups_find_whole(&rows, threads.all->pdata[i]), threads.all->pdata[i]);
 
     table_add_columns(reading->table, measures, MEASURES);
     for (size_t i = 0; i < rows.all->len; i++) {
@@ -141,9 +209,17 @@ static void fill(struct reading *reading)
         else
             reading_note(reading, "min_s, mean_s and max_s are null where every thread was too "
                                   "brief to tell apart");
-        for (int measure = 0; measure < MEASURES; measure++)
+        for (int measure = 0; measure <= MAX_S; measure++)
             values[measure] = value_if(measure <= BYTES || row->sums[THREADS], row->sums[measure]);
+        write_energy(values, row);
+        if (row->covered && !values[ENERGY_J].is_set)
+            reading_note(reading, "energy is null for phases in which no sample fell");
+        given |= row->covered;
+        missing |= ~row->covered;
     }
+    if (given)
+        energy_basis_report(reading, reading->coverage->domains, false);
+    coverage_note_energy(reading, given, missing);
     if (!rows.all->len)
         reading_note(reading, "no agent counted such a phase; `usage by=phase` has those that are "
                               "inferred from stacks, for programs without the agent");

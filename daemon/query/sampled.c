@@ -1,6 +1,9 @@
 #include "query/sampled.h"
 
+#include <math.h>
+
 #include "query/coverage.h"
+#include "query/energy_basis.h"
 #include "query/scope.h"
 
 #define CPU_UNKNOWN (-1)
@@ -9,6 +12,29 @@ bool sampled_needs_threads(const struct request *request)
 {
     return request_uses(request, DIMENSION_PID) || request_uses(request, DIMENSION_RANK) ||
            request_uses(request, DIMENSION_THREAD) || request_uses(request, DIMENSION_CPU);
+}
+
+#define OF_JOBS                                                                                    \
+    (DIMENSION_BIT(DIMENSION_NODE) | DIMENSION_BIT(DIMENSION_USER) |                               \
+     DIMENSION_BIT(DIMENSION_ACCOUNT) | DIMENSION_BIT(DIMENSION_JOB) |                             \
+     DIMENSION_BIT(DIMENSION_ATTEMPT) | DIMENSION_BIT(DIMENSION_GPU) |                             \
+     DIMENSION_BIT(DIMENSION_TIME))
+#define OF_PROCESSES                                                                               \
+    (OF_JOBS | DIMENSION_BIT(DIMENSION_JOB_STEP) | DIMENSION_BIT(DIMENSION_APP) |                  \
+     DIMENSION_BIT(DIMENSION_PID) | DIMENSION_BIT(DIMENSION_RANK))
+
+static bool uses_only(const struct request *request, uint64_t allowed)
+{
+    uint64_t used = request_filter_set(request);
+
+    for (size_t i = 0; i < request->by_count; i++)
+        used |= DIMENSION_BIT(request->by[i]);
+    return !(used & ~allowed);
+}
+
+bool sampled_is_by_job(const struct request *request)
+{
+    return uses_only(request, OF_JOBS);
 }
 
 void sampled_start_scan(struct scan *scan, struct reading *reading, const struct facts *facts)
@@ -38,19 +64,31 @@ struct cpu_time sampled_read_cpu_time(const struct scan *scan)
         .cpu_ns = scan_integer(scan, USAGE_AMOUNT),
         .energy_uj = scan_integer(scan, USAGE_ENERGY_UJ),
         .idle_uj = scan_integer(scan, USAGE_IDLE_UJ),
+        .error_uj = scan_integer(scan, USAGE_ERROR_UJ),
     };
 
     time.unsampled_ns = time.samples ? 0 : time.cpu_ns;
     return time;
 }
 
-void sampled_write_energy(struct value values[2], const struct cpu_time *time, uint64_t covered)
+struct value sampled_energy_error(const struct cpu_time *time, bool is_whole_processes,
+                                  uint64_t covered)
+{
+    double samples = MAX(time->samples, 1);
+    double sampling_uj = time->energy_uj / (is_whole_processes ? samples : sqrt(samples));
+
+    return value_if(covered & COVERED_ENERGY, fmin(hypot(time->error_uj, sampling_uj), 0x1p62));
+}
+
+void sampled_write_energy(const struct request *request, struct value values[3],
+                          const struct cpu_time *time, uint64_t covered)
 {
     int64_t with_idle_uj = time->energy_uj;
 
     add_saturating(&with_idle_uj, time->idle_uj);
     values[0] = value_if(covered & COVERED_ENERGY, time->energy_uj);
     values[1] = value_if(covered & COVERED_ENERGY, with_idle_uj);
+    values[2] = sampled_energy_error(time, uses_only(request, OF_PROCESSES), covered);
 }
 
 void sampled_close_groups(struct groups *groups)
@@ -97,6 +135,6 @@ void sampled_report(struct reading *reading, const struct cpu_time *total, uint6
                               "without debug information");
     note_inferred(reading, given);
     if (given & COVERED_ENERGY)
-        reading_note(reading, "energy_j is an estimate: the meters' readings, split by CPU time");
+        energy_basis_report(reading, reading->coverage->domains, false);
     coverage_note_energy(reading, given, missing);
 }

@@ -168,7 +168,7 @@ static void add_to_group(struct summing *summing, struct group *group,
 
     group->covered |= summing->covered;
     sampled_add_cpu_time(&sums->self, &part->self);
-    add_saturating(&sums->inclusive_ns, part->inclusive_ns);
+    sampled_add_cpu_time(&sums->inclusive, &part->inclusive);
 }
 
 static void end_batch(struct summing *summing)
@@ -183,10 +183,10 @@ static void end_batch(struct summing *summing)
         if (summing->is_inclusive) {
             uint32_t caller = mark_of(summing, caller_of(summing, sum->frame))->sum;
 
-            add_saturating(&sum->sums.inclusive_ns, sum->sums.self.cpu_ns);
-            add_saturating(&sum_at(summing, caller)->sums.inclusive_ns, sum->sums.inclusive_ns);
+            sampled_add_cpu_time(&sum->sums.inclusive, &sum->sums.self);
+            sampled_add_cpu_time(&sum_at(summing, caller)->sums.inclusive, &sum->sums.inclusive);
             if (mark->is_recursive)
-                sum->sums.inclusive_ns = 0;
+                sum->sums.inclusive = (struct cpu_time){ 0 };
         }
         add_to_group(summing, find_group(summing, mark->place, mark->call, completeness_of(mark)),
                      &sum->sums);
@@ -242,7 +242,7 @@ static void add_unsampled(struct summing *summing, struct cpu_time time)
 
     if (place->is_selected && summing->allows[STACK_UNSAMPLED])
         add_to_group(summing, find_group(summing, place, NULL, STACK_UNSAMPLED),
-                     &(struct stack_sums){ time, time.cpu_ns });
+                     &(struct stack_sums){ time, time });
 }
 
 static void sum_rows(struct summing *summing, struct forest *forest, const struct facts *facts)

@@ -6,8 +6,7 @@
 
 /* A group's sums. */
 struct stack_sums {
-    struct cpu_time self;
-    int64_t inclusive_ns;
+    struct cpu_time self, inclusive;
 };
 
 /* What a group's key holds. */

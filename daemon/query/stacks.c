@@ -10,6 +10,9 @@ enum {
     INCLUSIVE_S,
     ENERGY_J,
     ENERGY_WITH_IDLE_J,
+    ENERGY_ERROR_J,
+    INCLUSIVE_J,
+    INCLUSIVE_ERROR_J,
     MEASURES
 };
 
@@ -20,6 +23,10 @@ static const struct column measures[MEASURES] = {
                       "with what it called; by function, module, line or file without stack" },
     [ENERGY_J] = USAGE_ENERGY_COLUMN,
     [ENERGY_WITH_IDLE_J] = USAGE_ENERGY_WITH_IDLE_COLUMN,
+    [ENERGY_ERROR_J] = USAGE_ENERGY_ERROR_COLUMN,
+    [INCLUSIVE_J] = { "inclusive_j", TYPE_ENERGY_UJ,
+                      "energy_j with what it called; as inclusive_s" },
+    [INCLUSIVE_ERROR_J] = { "inclusive_error_j", TYPE_ENERGY_UJ, "its standard error" },
 };
 
 static void write_row(struct reading *reading, const struct groups *groups,
@@ -40,8 +47,14 @@ static void write_row(struct reading *reading, const struct groups *groups,
     *values++ = value_integer(sums->self.samples);
     *values++ = value_if(group->covered & COVERED_CPU_TIME, sums->self.cpu_ns);
     if (is_inclusive)
-        *values++ = value_integer(sums->inclusive_ns);
-    sampled_write_energy(values, &sums->self, group->covered);
+        *values++ = value_integer(sums->inclusive.cpu_ns);
+    sampled_write_energy(request, values, &sums->self, group->covered);
+    if (!is_inclusive)
+        return;
+    values[INCLUSIVE_J - ENERGY_J] =
+        value_if(group->covered & COVERED_ENERGY, sums->inclusive.energy_uj);
+    values[INCLUSIVE_ERROR_J - ENERGY_J] =
+        sampled_energy_error(&sums->inclusive, false, group->covered);
 }
 
 static void write_table(struct reading *reading, const struct groups *groups)
@@ -51,7 +64,8 @@ static void write_table(struct reading *reading, const struct groups *groups)
     struct cpu_time total = { 0 };
 
     table_add_columns(reading->table, measures, INCLUSIVE_S + is_inclusive);
-    table_add_columns(reading->table, &measures[ENERGY_J], MEASURES - ENERGY_J);
+    table_add_columns(reading->table, &measures[ENERGY_J],
+                      (is_inclusive ? MEASURES : INCLUSIVE_J) - ENERGY_J);
     for (size_t i = 0; i < groups->all->len && !reading->error; i++) {
         const struct group *group = groups->all->pdata[i];
 

@@ -62,6 +62,7 @@ static const char *const fixed[] = {
     [STATEMENT_LAST_OBSERVED] = OBSERVED " DESC LIMIT 1",
     [STATEMENT_SERIES] = "SELECT process, thread, path FROM series WHERE id = :id",
     [STATEMENT_NODE_NAME] = "SELECT name FROM node WHERE id = :id",
+    [STATEMENT_DOMAIN] = "SELECT name, resolution_uj FROM domain WHERE id = :id",
     [STATEMENT_EVENT_NAME] = "SELECT name FROM event WHERE id = :id",
     [STATEMENT_FORMULAS] = "SELECT node, name, formula FROM formula ORDER BY id DESC",
     [STATEMENT_MISSING_SOURCES] = "SELECT node, name, detail FROM source WHERE NOT active",

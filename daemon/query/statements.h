@@ -59,6 +59,7 @@ enum fixed_statement {
     STATEMENT_LAST_OBSERVED,   /* the same */
     STATEMENT_SERIES,          /* for :id: process, thread, path */
     STATEMENT_NODE_NAME,       /* for :id */
+    STATEMENT_DOMAIN,          /* for :id: name, resolution_uj */
     STATEMENT_EVENT_NAME,      /* for :id */
     STATEMENT_FORMULAS,        /* the newest first: node, name, formula */
     STATEMENT_MISSING_SOURCES, /* node, name, detail */

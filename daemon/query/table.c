@@ -21,6 +21,8 @@ struct sort_key {
 json_t *value_to_json(struct value value, enum value_type type)
 {
     g_autofree char *time = NULL;
+    /* The energy of one call can be far below a millionth. */
+    double scale = type == TYPE_REAL && fabs(value.real) < 1e-3 ? 1e12 : 1e6;
 
     if (!value.is_set)
         return json_null();
@@ -32,7 +34,7 @@ json_t *value_to_json(struct value value, enum value_type type)
     case TYPE_BOOLEAN:
         return json_boolean(value.integer);
     case TYPE_REAL:
-        return json_real(round(value.real * 1e6) / 1e6);
+        return json_real(round(value.real * scale) / scale);
     case TYPE_DURATION_NS:
         return json_real((double)value.integer / NS_PER_S);
     case TYPE_ENERGY_UJ:

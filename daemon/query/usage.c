@@ -3,6 +3,7 @@
 
 #include "model/each.h"
 #include "model/energy.h"
+#include "model/units.h"
 #include "model/window.h"
 #include "query/counter_quality.h"
 #include "query/coverage.h"
@@ -20,8 +21,11 @@ enum {
     DERIVED,
     ENERGY_J = DERIVED + DERIVED_COLUMN_COUNT,
     ENERGY_WITH_IDLE_J,
+    ENERGY_ERROR_J,
     FIRST_OF_GPU,
-    MEASURES = FIRST_OF_GPU + GPU_MEASURES
+    MEAN_W = FIRST_OF_GPU + GPU_MEASURES,
+    MEAN_ERROR_W,
+    MEASURES
 };
 
 static const struct column measures[MEASURES] = {
@@ -30,7 +34,10 @@ static const struct column measures[MEASURES] = {
     [DERIVED] = DERIVED_COLUMNS,
     [ENERGY_J] = USAGE_ENERGY_COLUMN,
     [ENERGY_WITH_IDLE_J] = USAGE_ENERGY_WITH_IDLE_COLUMN,
+    [ENERGY_ERROR_J] = USAGE_ENERGY_ERROR_COLUMN,
     [FIRST_OF_GPU] = GPU_COLUMNS,
+    [MEAN_W] = { "mean_w", TYPE_REAL, "with by=time: energy_j over the time that was metered" },
+    [MEAN_ERROR_W] = { "mean_error_w", TYPE_REAL, "its standard error" },
 };
 
 /* A group's sums. */
@@ -47,13 +54,14 @@ static struct derived_sums *derived_sums_of(const struct reading *reading,
 }
 
 #define FUNCTION_COLUMNS USAGE_COLUMNS ", function"
-#define USAGE_FUNCTION (USAGE_IDLE_UJ + 1)
+#define USAGE_FUNCTION (USAGE_ERROR_UJ + 1)
 
 /* What a query reads: a table, and perhaps another for the tiers that the first one lacks. */
 struct tables {
     struct facts first, second;
 };
 
+static const struct tables job_tables = { { "usage", JOB_USAGE_COLUMNS, NULL, 1 } };
 static const struct tables plain_tables = { { "usage", USAGE_COLUMNS, NULL, 1 } };
 static const struct tables thread_function_tables = {
     { "function_usage", FUNCTION_COLUMNS, NULL, 10, true, 600 },
@@ -231,7 +239,21 @@ static void add_columns(struct reading *reading)
         table_add_columns(table, &column, 1);
     }
     derived_add_columns(reading->derived);
-    table_add_columns(table, &measures[ENERGY_J], MEASURES - ENERGY_J);
+    table_add_columns(table, &measures[ENERGY_J], MEAN_W - ENERGY_J);
+    if (reading->scope->has_steps)
+        table_add_columns(table, &measures[MEAN_W], MEASURES - MEAN_W);
+}
+
+/* From the values that start with energy_j. */
+static void write_power(const struct reading *reading, struct value *values, int64_t time_s)
+{
+    double metered_us = (double)coverage_step_metered_ns(reading->coverage, time_s) / NS_PER_US;
+
+    if (metered_us <= 0 || !values->is_set)
+        return;
+    values[MEAN_W - ENERGY_J] = value_real(values->integer / metered_us);
+    values[MEAN_ERROR_W - ENERGY_J] =
+        value_real(values[ENERGY_ERROR_J - ENERGY_J].integer / metered_us);
 }
 
 static void write_values(struct reading *reading, struct value *values, const struct group *group,
@@ -245,9 +267,11 @@ static void write_values(struct reading *reading, struct value *values, const st
         *values++ = value_if(group->covered >> i & 1 || sums->counts[i], sums->counts[i]);
     derived_write(reading->derived, derived_sums_of(reading, group), values);
     values += derived_count(reading->derived);
-    sampled_write_energy(values, &sums->time, group->covered);
+    sampled_write_energy(reading->request, values, &sums->time, group->covered);
     gpu_usage_add_energy(&sums->gpu, &values[0], &values[1]);
     gpu_usage_write(&sums->gpu, values + FIRST_OF_GPU - ENERGY_J, gaps);
+    if (reading->scope->has_steps)
+        write_power(reading, values, group->key.time_s);
 }
 
 static void write_table(struct reading *reading, const struct groups *groups)
@@ -279,7 +303,7 @@ static const struct tables *choose_tables(const struct request *request)
         return needs_threads ? &thread_line_tables : &program_line_tables;
     if (request_uses(request, DIMENSION_FUNCTION) || request_uses(request, DIMENSION_MODULE))
         return needs_threads ? &thread_function_tables : &program_function_tables;
-    return &plain_tables;
+    return sampled_is_by_job(request) ? &job_tables : &plain_tables;
 }
 
 static bool keeps_counters(const struct plan *plan, const struct facts *facts)

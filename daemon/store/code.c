@@ -19,7 +19,8 @@ static void write_sum(const struct code_writer *writer, const char *statement,
     statements_run(writer->statements, statement,
                    VALUES(integer(group->time_s), integer(group->series), integer(group->event),
                           integer(group->cpu), integer(sum->samples), integer(sum->amount),
-                          integer(sum->energy_uj), integer(sum->idle_uj), code));
+                          integer(sum->energy_uj), integer(sum->idle_uj), integer(sum->error_uj),
+                          code));
 }
 
 static int by_function(const void *a, const void *b)
@@ -61,7 +62,7 @@ static int64_t write_stacks(const struct code_writer *writer, const struct group
         if (!usage->samples)
             continue;
         struct tree_stack stack = tree_add(writer->tree, &part->row->leaf, part->row->callers);
-        struct stack_share share = { stack.frame, usage->samples, usage->amount };
+        struct stack_share share = { stack.frame, usage->samples, usage->amount, usage->energy_uj };
 
         g_array_append_val(shares, share);
         part->function = stack.function;
@@ -143,12 +144,14 @@ void code_write(const struct code_writer *writer, const struct window *window, i
 static void take_held(sqlite3_stmt *row, void *writer)
 {
     g_autoptr(GArray) parts = parts_new();
-    int64_t columns[9];
+    int64_t columns[10];
 
     for (int i = 0; i < (int)G_N_ELEMENTS(columns); i++)
         columns[i] = sqlite3_column_int64(row, i);
     struct group group = { columns[0], columns[1], columns[2], columns[3], columns[4] };
-    struct code_row unnamed = { { .samples = columns[5], columns[6], columns[7], columns[8] } };
+    struct code_row unnamed = {
+        { .samples = columns[5], columns[6], columns[7], columns[8], columns[9] }
+    };
 
     g_array_append_val(parts, ((struct part){ .row = &unnamed }));
     write_group(writer, &group, parts);

@@ -118,7 +118,8 @@ int64_t ids_domain(struct ids *ids, int64_t node, const struct energy_row *row)
     return recall(ids, &entry)
                ? entry.id
                : find_or_add(ids, &entry, "find_domain", "add_domain",
-                             VALUES(integer(node), text(row->domain), integer(row->in_total)));
+                             VALUES(integer(node), text(row->domain), integer(row->in_total),
+                                    integer(row->resolution_uj)));
 }
 
 /* The agent's limit on depth bounds the recursion. */

@@ -10,7 +10,7 @@ struct merge {
 static void add_row(sqlite3_context *context, int count, sqlite3_value **values)
 {
     struct merge *merge = sqlite3_aggregate_context(context, sizeof *merge);
-    const void *packed = sqlite3_value_blob(values[1]);
+    const void *packed = sqlite3_value_blob(values[2]);
 
     if (!merge) {
         sqlite3_result_error_nomem(context);
@@ -18,8 +18,9 @@ static void add_row(sqlite3_context *context, int count, sqlite3_value **values)
     }
     if (!merge->shares)
         merge->shares = g_array_new(FALSE, FALSE, sizeof(struct stack_share));
-    merge->is_damaged |= !packing_read_shares(merge->shares, sqlite3_value_int64(values[0]), packed,
-                                              sqlite3_value_bytes(values[1]));
+    merge->is_damaged |= !packing_read_shares(merge->shares, sqlite3_value_int64(values[0]),
+                                              sqlite3_value_int64(values[1]), packed,
+                                              sqlite3_value_bytes(values[2]));
 }
 
 static void finish(sqlite3_context *context)
@@ -40,7 +41,7 @@ static void finish(sqlite3_context *context)
 
 bool merge_register(sqlite3 *db, GError **error)
 {
-    return sqlite3_create_function(db, "merge_stacks", 2, SQLITE_UTF8, NULL, NULL, add_row,
+    return sqlite3_create_function(db, "merge_stacks", 3, SQLITE_UTF8, NULL, NULL, add_row,
                                    finish) == SQLITE_OK ||
            sql_fail(db, error);
 }

@@ -1,4 +1,4 @@
-/* The SQL aggregate merge_stacks(amount, packed), which sums rows of stack_usage of one hour. */
+/* The SQL aggregate merge_stacks(amount, energy_uj, packed), which sums an hour's stack rows. */
 #pragma once
 
 #include "store/sql.h"

@@ -8,6 +8,18 @@
 /* A row's weights are then exact as doubles. */
 #define ROW_SAMPLES_MAX (INT64_C(1) << 40)
 
+/* What a row divides between its shares. Each may have a column of weights. */
+enum quantity {
+    AMOUNT,
+    ENERGY,
+    QUANTITIES
+};
+
+static int64_t *quantity_of(struct stack_share *share, enum quantity quantity)
+{
+    return quantity == AMOUNT ? &share->amount : &share->energy_uj;
+}
+
 static uint64_t fold_sign(int64_t number)
 {
     return number < 0 ? -2 * number - 1 : 2 * number;
@@ -96,6 +108,7 @@ void packing_sum_shares(GArray *shares)
         if (count && sums[count - 1].frame == share->frame) {
             sums[count - 1].samples += share->samples;
             sums[count - 1].amount += share->amount;
+            sums[count - 1].energy_uj += share->energy_uj;
         } else {
             sums[count++] = *share;
         }
@@ -112,7 +125,7 @@ static int64_t end_in(int64_t total, int64_t end, int64_t old_total, double rati
 }
 
 /* Gives how far each share's weight is from its samples', or NULL if none is. */
-static uint64_t *excess_weights(const GArray *shares)
+static uint64_t *excess_weights(const GArray *shares, enum quantity quantity)
 {
     g_autofree uint64_t *excesses = g_new(uint64_t, shares->len);
     int64_t weight = 0, amount = 0, weight_so_far = 0, amount_so_far = 0;
@@ -120,14 +133,14 @@ static uint64_t *excess_weights(const GArray *shares)
 
     EACH (struct stack_share, share, shares) {
         weight += share->samples * SAMPLE_WEIGHT;
-        amount += share->amount;
+        amount += *quantity_of(share, quantity);
     }
     if (amount <= 0)
         return NULL;
     EACH (struct stack_share, share, shares) {
         int64_t from = weight_so_far;
 
-        amount_so_far += MAX(share->amount, 0);
+        amount_so_far += MAX(*quantity_of(share, quantity), 0);
         weight_so_far = end_in(weight, amount_so_far, amount, (double)weight / amount);
         any |= *excess++ = fold_sign(weight_so_far - from - share->samples * SAMPLE_WEIGHT);
     }
@@ -141,7 +154,8 @@ GBytes *packing_write_shares(GArray *shares)
         return g_bytes_new(NULL, 0);
     g_autofree uint64_t *gaps = g_new(uint64_t, shares->len);
     g_autofree uint64_t *samples = g_new(uint64_t, shares->len);
-    g_autofree uint64_t *excesses = excess_weights(shares);
+    g_autofree uint64_t *excesses = excess_weights(shares, AMOUNT);
+    g_autofree uint64_t *energies = excess_weights(shares, ENERGY);
     struct bit_writer writer;
     uint32_t next_frame = TREE_FIRST_FRAME;
 
@@ -154,11 +168,13 @@ GBytes *packing_write_shares(GArray *shares)
     }
     bits_start(&writer);
     bits_put_number(&writer, shares->len - 1);
-    bits_put_number(&writer, excesses != NULL);
+    bits_put_number(&writer, (excesses != NULL) << AMOUNT | (energies != NULL) << ENERGY);
     bits_put_column(&writer, gaps, shares->len);
     bits_put_column(&writer, samples, shares->len);
     if (excesses)
         bits_put_column(&writer, excesses, shares->len);
+    if (energies)
+        bits_put_column(&writer, energies, shares->len);
     return bits_finish(&writer);
 }
 
@@ -179,7 +195,7 @@ static int64_t fill_samples(struct stack_share *shares, size_t count, const uint
 }
 
 static bool fill_amounts(struct stack_share *shares, size_t count, const uint64_t *excesses,
-                         int64_t weight, int64_t amount)
+                         int64_t weight, int64_t amount, enum quantity quantity)
 {
     int64_t weight_so_far = 0, amount_so_far = 0;
     double ratio = (double)amount / weight;
@@ -192,12 +208,13 @@ static bool fill_amounts(struct stack_share *shares, size_t count, const uint64_
         if (own < 0 || weight_so_far > weight)
             return false;
         amount_so_far = end_in(amount, weight_so_far, weight, ratio);
-        shares[i].amount = amount_so_far - from;
+        *quantity_of(&shares[i], quantity) = amount_so_far - from;
     }
     return weight_so_far == weight;
 }
 
-bool packing_read_shares(GArray *shares, int64_t amount, const void *packed, size_t size_bytes)
+bool packing_read_shares(GArray *shares, int64_t amount, int64_t energy_uj, const void *packed,
+                         size_t size_bytes)
 {
     if (!size_bytes)
         return true;
@@ -206,16 +223,21 @@ bool packing_read_shares(GArray *shares, int64_t amount, const void *packed, siz
     uint64_t has_excesses = bits_take_number(&reader);
     g_autofree uint64_t *gaps = bits_take_column(&reader, count);
     g_autofree uint64_t *samples = bits_take_column(&reader, count);
-    g_autofree uint64_t *excesses = has_excesses ? bits_take_column(&reader, count) : NULL;
+    g_autofree uint64_t *excesses =
+        has_excesses >> AMOUNT & 1 ? bits_take_column(&reader, count) : NULL;
+    g_autofree uint64_t *energies =
+        has_excesses >> ENERGY & 1 ? bits_take_column(&reader, count) : NULL;
     guint before = shares->len;
 
-    if (!bits_end_well(&reader) || has_excesses > 1 || amount < 0 || count > INT32_MAX - before)
+    if (!bits_end_well(&reader) || has_excesses >> QUANTITIES || amount < 0 || energy_uj < 0 ||
+        count > INT32_MAX - before)
         return false;
     g_array_set_size(shares, before + count);
     struct stack_share *added = &g_array_index(shares, struct stack_share, before);
     int64_t weight = fill_samples(added, count, gaps, samples);
 
-    if (weight && fill_amounts(added, count, excesses, weight, amount))
+    if (weight && fill_amounts(added, count, excesses, weight, amount, AMOUNT) &&
+        fill_amounts(added, count, energies, weight, energy_uj, ENERGY))
         return true;
     g_array_set_size(shares, before);
     return false;

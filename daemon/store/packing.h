@@ -27,12 +27,13 @@ bool packing_read_tree(GArray *frames, int64_t first_frame, const void *packed, 
 
 struct stack_share {
     uint32_t frame;
-    int64_t samples, amount;
+    int64_t samples, amount, energy_uj;
 };
 
 /* Appends a row's struct stack_share in the order of their frames, which the caller must check
- * against the tree. Their amounts add up to the row's. False if it is damaged. */
-bool packing_read_shares(GArray *shares, int64_t amount, const void *packed, size_t size_bytes);
+ * against the tree. Their amounts and energies add up to the row's. False if it is damaged. */
+bool packing_read_shares(GArray *shares, int64_t amount, int64_t energy_uj, const void *packed,
+                         size_t size_bytes);
 
 /* Like packing_read_tree(), but whatever the array holds. */
 bool packing_read_piece(GArray *frames, int64_t first_frame, const void *packed, size_t size_bytes);
@@ -43,6 +44,6 @@ GBytes *packing_write_piece(const GArray *frames, uint32_t first_frame);
 /* Sorts the shares by frame, and sums those of one frame. */
 void packing_sum_shares(GArray *shares);
 
-/* Sums the shares and packs them. Each needs a sample. Read with the sum of their amounts, each
- * amount comes back to within 1/256 of the mean sample's. */
+/* Sums the shares and packs them. Each needs a sample. Read with their sums, each
+ * amount and energy comes back to within 1/256 of the mean sample's. */
 GBytes *packing_write_shares(GArray *shares);

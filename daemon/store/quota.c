@@ -1,6 +1,7 @@
 #include "store/quota.h"
 
 #include "model/each.h"
+#include "model/hash.h"
 
 #define HOUR_S 3600
 
@@ -64,12 +65,6 @@ void quota_free(struct quota *quota)
     g_free(quota);
 }
 
-static uint64_t mix(uint64_t hash, uint64_t value)
-{
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 29;
-}
-
 /* The agent's limit on depth bounds the recursion, here and below. */
 static uint64_t path_hash(struct quota *quota, const struct phase_path *path)
 {
@@ -79,17 +74,15 @@ static uint64_t path_hash(struct quota *quota, const struct phase_path *path)
 
     if (hash)
         return hash;
-    hash = mix(path_hash(quota, path->parent), path->origin);
-    for (const char *at = path->name; *at; at++)
-        hash = mix(hash, *at);
-    hash = mix(hash, 0);
+    hash = hash_mix(path_hash(quota, path->parent), path->origin);
+    hash = hash_text(hash, path->name);
     g_hash_table_insert(quota->hashes, KEY(path->serial), KEY(hash));
     return hash;
 }
 
 static uint64_t path_key(struct quota *quota, int64_t process, const struct phase_path *path)
 {
-    return mix(path_hash(quota, path), process);
+    return hash_mix(path_hash(quota, path), process);
 }
 
 static struct account *account_of(struct quota *quota, int64_t process)
@@ -150,7 +143,7 @@ enum verdict {
 
 static uint64_t series_key(struct quota *quota, const struct series_key *series)
 {
-    return mix(path_key(quota, series->process, series->path), series->tid);
+    return hash_mix(path_key(quota, series->process, series->path), series->tid);
 }
 
 static enum verdict judge(struct quota *quota, struct series_key *series)
@@ -181,14 +174,17 @@ static void add_claim(uint64_t *sum, uint64_t amount)
 }
 
 /* Gives whether the row was added to an earlier one in `sums`. If not, later ones may join it. */
-static bool join_earlier(GHashTable *sums, uint64_t key, struct phase_total *total)
+static bool join_earlier(GHashTable *sums, uint64_t key, struct phase_row *row)
 {
-    struct phase_total *sum = g_hash_table_lookup(sums, KEY(key));
+    struct phase_row *earlier = g_hash_table_lookup(sums, KEY(key));
 
-    if (!sum) {
-        g_hash_table_insert(sums, KEY(key), total);
+    if (!earlier) {
+        g_hash_table_insert(sums, KEY(key), row);
         return false;
     }
+    struct phase_total *sum = &earlier->total, *total = &row->total;
+
+    phase_energy_sum(&earlier->energy, &row->energy);
     add_claim(&sum->calls, total->calls);
     add_claim(&sum->wall_ns, total->wall_ns);
     add_claim(&sum->self_ns, total->self_ns);
@@ -200,7 +196,8 @@ static bool join_earlier(GHashTable *sums, uint64_t key, struct phase_total *tot
 
 static uint64_t total_key(uint64_t series_key, const struct phase_total *total)
 {
-    return mix(mix(series_key, total->site), ((uint64_t)total->peer + 1) << 32 | total->size_class);
+    return hash_mix(hash_mix(series_key, total->site),
+                    ((uint64_t)total->peer + 1) << 32 | total->size_class);
 }
 
 /* A total loses its size first, then its site, and only much later its peer, so that the traffic
@@ -261,14 +258,16 @@ static void limit_phases(struct quota *quota, struct window *window)
         *row = moved;
         total->path = series.path;
         total->tid = series.tid;
-        if (verdict == MERGED_INSIDE)
+        if (verdict == MERGED_INSIDE) {
             total->wall_ns = total->nested_ns = 0;
+            row->energy = (struct phase_energy){ 0 };
+        }
         if (verdict != KEPT)
             add_claim(&losses[LOSS_OVER_QUOTA], MAX(total->calls, 1));
         bool is_merged = limit_detail(quota, row, key, has_name, losses) || verdict != KEPT;
 
         if (is_merged &&
-            join_earlier(sums, mix(total_key(key, total), (uintptr_t)row->site), total)) {
+            join_earlier(sums, hash_mix(total_key(key, total), (uintptr_t)row->site), row)) {
             phase_path_unref(g_steal_pointer(&total->path));
             site_unref(g_steal_pointer(&row->site));
         } else {

@@ -171,7 +171,8 @@ static void write_usage(struct writer *writer, const struct window *window, int6
                    VALUES(integer(time_s), integer(ids_series(writer->ids, &row->series)),
                           integer(ids_event(writer->ids, event)), integer(row->cpu),
                           integer(row->samples), integer(row->amount), integer(row->energy_uj),
-                          integer(row->idle_uj)));
+                          integer(row->idle_uj), integer(row->error_uj),
+                          integer(row->job_error_uj)));
 }
 
 static void write_gpus(struct writer *writer, const struct window *window, int64_t time_s)
@@ -218,13 +219,14 @@ static void write_measurements(struct writer *writer, const struct window *windo
         const struct phase_total *total = &row->total;
         struct series_key series = { row->process, total->path, total->tid };
 
-        statements_run(statements, "phase_total",
-                       VALUES(time, integer(ids_series(writer->ids, &series)),
-                              integer(ids_site(writer->ids, row->site, time_s)),
-                              integer(total->peer), integer(total->size_class),
-                              integer(total->calls), integer(total->wall_ns),
-                              integer(total->self_ns), integer(total->bytes),
-                              integer(total->messages), integer(total->nested_ns)));
+        statements_run(
+            statements, "phase_total",
+            VALUES(time, integer(ids_series(writer->ids, &series)),
+                   integer(ids_site(writer->ids, row->site, time_s)), integer(total->peer),
+                   integer(total->size_class), integer(total->calls), integer(total->wall_ns),
+                   integer(total->self_ns), integer(total->bytes), integer(total->messages),
+                   integer(total->nested_ns), integer(row->energy.energy_uj),
+                   integer(row->energy.error_uj), integer(row->energy.samples)));
     }
     EACH_POINTER (struct site, site, window->sites)
         statements_run(statements, "locate_site",
@@ -235,7 +237,12 @@ static void write_measurements(struct writer *writer, const struct window *windo
                        VALUES(time, integer(ids_domain(writer->ids, writer->node, row)),
                               integer(row->span_ns), integer(row->unfitted_ns),
                               integer(row->attributed_uj), integer(row->idle_uj),
-                              integer(row->other_uj)));
+                              integer(row->other_uj), integer(row->idle_error_uj),
+                              integer(row->other_error_uj), integer(row->misfit_uj)));
+    EACH (struct rule_row, row, window->rules)
+        statements_run(statements, "energy_rule",
+                       VALUES(time, integer(row->process), text(energy_rule_name(row->rule)),
+                              text(row->name), integer(row->energy_uj)));
     write_memory(writer, &window->memory, time_s);
     EACH (struct gap_row, row, window->gaps)
         statements_run(statements, "meter_gap",

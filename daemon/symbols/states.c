@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "model/each.h"
+#include "model/hash.h"
+#include "symbols/demangle.h"
 #include "symbols/tail_calls.h"
 #include "symbols/teams.h"
 #include "symbols/walk.h"
@@ -234,6 +236,7 @@ static void judge_rows(struct states *states, struct window *window)
         struct place place = leaf_place(states, row);
 
         if (!is_counter_sample(row)) {
+            row->function = hash_mix(place.serial, place.function);
             judge(states, row, place.role);
             if (has_counters)
                 g_hash_table_insert(clock_rows, function_key(row, &place), row);
@@ -275,4 +278,23 @@ void states_assign(struct states *states, struct window *window)
     forget(states, window->time_s);
     judge_rows(states, window);
     teams_inherit(states->teams, window, states->phases);
+}
+
+char *states_name_function(void *states, const struct code_row *row)
+{
+    const struct mapping *mapping = row->leaf.mapping;
+
+    if (!mapping || strcmp(mapping->path, MAPPING_KERNEL) == 0)
+        return g_strdup(mapping ? MAPPING_KERNEL : "[unknown]");
+    const struct code *code = binaries_code(((struct states *)states)->binaries, row->leaf.mapping);
+    const char *slash = strrchr(mapping->path, '/');
+    uint64_t start;
+    const char *symbol = code && code->image
+                             ? image_symbol_at(code->image, frame_offset_bytes(&row->leaf), &start)
+                             : NULL;
+
+    if (symbol)
+        return demangle_name(symbol);
+    return slash ? g_strdup_printf("[%s]", slash + 1)
+                 : g_strdup(*mapping->path ? mapping->path : "[anonymous]");
 }

@@ -168,6 +168,7 @@ CREATE TABLE domain (
     node INTEGER NOT NULL,
     name TEXT NOT NULL,
     in_total INTEGER NOT NULL,
+    resolution_uj INTEGER NOT NULL,
     UNIQUE (node, name)
 );
 
@@ -220,6 +221,8 @@ CREATE TABLE coverage (
 -- energy_uj above idle, and idle_uj for the share of the node's CPUs that it took. samples is 0
 -- for what the kernel counted and no sample showed. From the 600 s tier on, a series that ran on
 -- several CPUs has CPU -1, unless that would mix sampled time with unsampled.
+-- error_uj is what the fit may have energy_uj wrong by. It persists, and so adds up as it is.
+-- job_error_uj is the row's part of the same for its job's total, in which most of that cancels.
 CREATE TABLE usage (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -230,6 +233,8 @@ CREATE TABLE usage (
     amount INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL,
+    job_error_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, event, cpu)
 ) WITHOUT ROWID;
 
@@ -246,6 +251,7 @@ CREATE TABLE function_usage (
     amount INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, function, event, cpu)
 ) WITHOUT ROWID;
 
@@ -262,6 +268,7 @@ CREATE TABLE program_usage (
     amount INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, function, event, sampled)
 ) WITHOUT ROWID;
 
@@ -289,6 +296,7 @@ CREATE TABLE stack_usage (
     amount INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL,
     packed BLOB NOT NULL
 );
 CREATE INDEX stack_usage_by_time ON stack_usage (step_s, time_s, series);
@@ -303,6 +311,7 @@ CREATE TABLE program_stacks (
     amount INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL,
     packed BLOB NOT NULL
 );
 CREATE INDEX program_stacks_by_time ON program_stacks (step_s, time_s, series);
@@ -323,11 +332,17 @@ CREATE TABLE phase_total (
     bytes INTEGER NOT NULL,
     messages INTEGER NOT NULL,  -- a call may have none, one or several
     nested_ns INTEGER NOT NULL, -- the part of wall_ns inside another phase with the same site
+    -- Of the samples in it, with the phases inside it; 0 where no meter was read.
+    energy_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL,
+    samples INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, series, site, peer, size_class)
 ) WITHOUT ROWID;
 
 -- The meter measured attributed_uj + idle_uj + other_uj in span_ns. For unfitted_ns of that,
--- idle power was not known yet and is inside the other two.
+-- idle power was not known yet and is inside the other two. The errors are those of the line
+-- between idle and the rest, and between other and attributed. misfit_uj is how far the model was
+-- from the meter, summed over seconds.
 CREATE TABLE energy (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -337,7 +352,22 @@ CREATE TABLE energy (
     attributed_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
     other_uj INTEGER NOT NULL,
+    idle_error_uj INTEGER NOT NULL,
+    other_error_uj INTEGER NOT NULL,
+    misfit_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, domain)
+) WITHOUT ROWID;
+
+-- How attributed energy was found: by fit, cpu_time or gpu_util. The process stands for all that
+-- its user has in its job. name is the phase or function that could not be told apart, or empty.
+CREATE TABLE energy_rule (
+    step_s INTEGER NOT NULL,
+    time_s INTEGER NOT NULL,
+    process INTEGER NOT NULL,
+    rule TEXT NOT NULL,
+    name TEXT NOT NULL,
+    energy_uj INTEGER NOT NULL,
+    PRIMARY KEY (step_s, time_s, process, rule, name)
 ) WITHOUT ROWID;
 
 -- What a process had of one GPU, which it held from first_s to until_s. The series has no thread,

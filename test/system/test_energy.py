@@ -1,118 +1,98 @@
-"""Energy from a simulated powercap meter."""
+"""Energy from a simulated meter, which the measured program keeps from its own CPU clocks."""
 
-import os
+import json
+import pathlib
 import subprocess
-import threading
-import time
+import tempfile
 
 import pytest
-from harness import PHASOR, Daemon, Obedient, keyed, needs_root, query_file, sampled
+from harness import (
+    PHASOR,
+    Daemon,
+    compile_program,
+    eventually,
+    keyed,
+    needs_root,
+    query_file,
+    run_to_success,
+    sampled,
+)
 
-RANGE_UJ = 100_000_000
-IDLE_W, BUSY_CPU_W = 10, 20
-
-
-def node_busy_s():
-    with open("/proc/stat") as stat:
-        user, nice, system, _, _, irq, softirq = map(int, stat.readline().split()[1:8])
-    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
-
-
-class Meter(threading.Thread):
-    """A package that wraps every 100 J, with a core zone inside it that draws half."""
-
-    def __init__(self, root):
-        super().__init__()
-        self.root, self.stopping = root, threading.Event()
-        self.start_s, self.start_busy_s = time.monotonic(), node_busy_s()
-        self.zones = {}
-        for zone, name, part in (("intel-rapl:0", "package-0", 1), ("intel-rapl:0:0", "core", 0.5)):
-            folder = root / "class" / "powercap" / zone
-            folder.mkdir(parents=True)
-            (folder / "name").write_text(f"{name}\n")
-            (folder / "max_energy_range_uj").write_text(f"{RANGE_UJ}\n")
-            self.zones[folder] = part
-        self.update()
-
-    def joules(self):
-        return IDLE_W * (time.monotonic() - self.start_s) + BUSY_CPU_W * (
-            node_busy_s() - self.start_busy_s
-        )
-
-    def update(self):
-        for folder, part in self.zones.items():
-            count = int(0.9 * RANGE_UJ + self.joules() * part * 1e6) % RANGE_UJ
-            (folder / "next").write_text(f"{count}\n")
-            (folder / "next").rename(folder / "energy_uj")
-
-    def run(self):
-        while not self.stopping.wait(0.01):
-            self.update()
+IDLE_W = 10
+# Both show the same energy. The package wraps at 60 J, and psys, which is not in the total, never.
+ZONES = {"package-0": 60_000_000, "psys": 10**12}
 
 
 @pytest.fixture
-def meter(scratch):
-    simulated = Meter(scratch / "sys")
-    simulated.start()
-    yield simulated
-    simulated.stopping.set()
-    simulated.join()
+def sys_root():
+    """In memory, since a disk can hold up the meter's updates."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        pathlib.Path(folder).chmod(0o755)
+        yield pathlib.Path(folder)
 
 
-def assert_adds_up(domain):
-    parts_j = domain["attributed_j"] + domain["idle_j"] + domain["other_j"]
-    assert domain["measured_j"] == pytest.approx(parts_j, abs=0.002)
+def metered_command(scratch, sys_root, when):
+    command = [compile_program("metered", scratch), when]
+    for number, (name, range_uj) in enumerate(ZONES.items()):
+        zone = sys_root / "class" / "powercap" / f"intel-rapl:{number}"
+        zone.mkdir(parents=True)
+        (zone / "name").write_text(f"{name}\n")
+        (zone / "max_energy_range_uj").write_text(f"{range_uj}\n")
+        (zone / "energy_uj").write_text("0\n")
+        command += [zone / "energy_uj", str(range_uj)]
+    return command
+
+
+def check(db, drawn_j, *filters):
+    """With two free CPUs, drawn_j has idle 50, hot 80 and cool 15."""
+    # Where other programs fill the CPUs the node is never idle, and only the stated errors hold.
+    errors_allowed = 0 if drawn_j["hot"] > 72 else 4
+    domains = keyed(query_file(db, "energy")["rows"], "domain")
+    assert {name: row["in_total"] for name, row in domains.items()} == {"package-0": True, "psys": False}
+    for row in domains.values():
+        # A daemon measures for longer than the five seconds.
+        idle_j = IDLE_W * row["measured_j"] / row["mean_w"] if filters else drawn_j["idle"]
+        assert row["measured_j"] == pytest.approx(idle_j + drawn_j["hot"] + drawn_j["cool"], rel=0.01)
+        assert row["measured_j"] == pytest.approx(row["attributed_j"] + row["idle_j"] + row["other_j"])
+        assert row["idle_j"] == pytest.approx(idle_j, abs=5 + errors_allowed * row["idle_error_j"])
+
+    for view in ("usage", "phases"):
+        answer = query_file(db, view, "by=phase", *filters)
+        phases = keyed(answer["rows"], "phase")
+        for name in ("hot", "cool"):
+            error_j = phases[name]["energy_error_j"]
+            assert phases[name]["energy_j"] == pytest.approx(drawn_j[name], abs=5 + errors_allowed * error_j)
+            assert error_j > 0
+        assert answer["quality"]["energy"]["domains"] == ["package-0"]
+    assert phases["hot"]["energy_per_call_j"] == pytest.approx(phases["hot"]["energy_j"] / 2)
+    for view, by in (("usage", "app"), ("usage", "function"), ("usage", "line"), ("stacks", "stack")):
+        rows = query_file(db, view, f"by={by}")["rows"]
+        assert sum(row["energy_j"] or 0 for row in rows) == pytest.approx(domains["package-0"]["attributed_j"])
+
+
+@sampled
+def test_run_charges_a_hot_phase_more_than_a_cool_one(scratch, sys_root):
+    db = scratch / "run.db"
+    command = metered_command(scratch, sys_root, "at-once")
+    done = run_to_success([PHASOR, "run", "-o", db, "--sys-root", sys_root, *command])
+    check(db, json.loads(done.stdout))
+    assert "J above idle" in done.stderr and "energy covers package-0" in done.stderr
+    (job,) = query_file(db, "jobs")["rows"]
+    (package,) = query_file(db, "energy", "domain=package-0")["rows"]
+    assert job["energy_j"] == pytest.approx(package["attributed_j"])
+    assert job["node_energy_j"] == pytest.approx(package["measured_j"], rel=0.05)
 
 
 @needs_root
 @sampled
-def test_energy_adds_up_across_wraps_and_is_split_by_cpu_time(scratch, programs, meter):
-    with Daemon(scratch, "--sys-root", meter.root) as daemon:
-        start_j = meter.joules()
-        time.sleep(2.5)
-        with Obedient(daemon, programs / "obedient") as program:
-            program.do("begin long", "spin 3000", "end", "begin short", "spin 1000", "end")
-        daemon.catch_up()
-        assert keyed(daemon.query("status")["sources"], "name")["energy"]["active"]
-        drawn_j = meter.joules() - start_j
-
-    domains = keyed(query_file(daemon.db, "energy")["rows"], "domain")
-    package, core = domains["package-0"], domains["package-0/core"]
-    assert (package["in_total"], core["in_total"]) == (True, False)
-    assert package["measured_j"] == pytest.approx(drawn_j, rel=0.05) and drawn_j > RANGE_UJ / 1e6
-    assert core["measured_j"] == pytest.approx(package["measured_j"] / 2, rel=0.01)
-    assert_adds_up(package)
-    assert_adds_up(core)
-
-    for by in ("app", "function"):
-        rows = query_file(daemon.db, "usage", f"by={by}")["rows"]
-        assert sum(row["energy_j"] for row in rows) == pytest.approx(package["attributed_j"], rel=0.005)
-    answer = query_file(daemon.db, "usage", "by=phase", f"pid={program.pid}")
-    phases = keyed(answer["rows"], "phase")
-    assert phases["long"]["energy_j"] == pytest.approx(3 * BUSY_CPU_W, rel=0.3)
-    assert phases["short"]["energy_j"] == pytest.approx(BUSY_CPU_W, rel=0.4)
-    assert phases["long"]["energy_with_idle_j"] > phases["long"]["energy_j"]
-    assert any("estimate" in note for note in answer["quality"]["notes"])
-
-
-@sampled
-def test_run_leaves_other_programs_energy_to_other(scratch, programs, meter):
-    db = scratch / "run.db"
-    other = subprocess.Popen(["sh", "-c", "while :; do :; done"])
-    try:
-        subprocess.run(
-            [PHASOR, "run", "-o", db, "--sys-root", meter.root, programs / "obedient"],
-            input=b"spin 1500\n",
-            check=True,
-        )
-    finally:
-        other.kill()
-        other.wait()
-    package = keyed(query_file(db, "energy")["rows"], "domain")["package-0"]
-    assert_adds_up(package)
-    assert package["other_j"] > 0.3 * package["attributed_j"] > 0
-    (job,) = query_file(db, "jobs")["rows"]
-    assert job["energy_j"] == pytest.approx(package["attributed_j"], abs=0.01)
+def test_the_daemon_does_so_from_one_reading_a_second(scratch, sys_root):
+    daemon = Daemon(scratch, "--sys-root", sys_root)
+    command = metered_command(scratch, sys_root, "when-told")
+    with daemon.spawn(*command, stdin=subprocess.PIPE) as program, daemon:
+        eventually(lambda: daemon.rows("energy"))
+        print(file=program.stdin, flush=True)
+        drawn_j = json.loads(program.stdout.readline())
+    check(daemon.db, drawn_j, f"pid={program.pid}")
 
 
 def test_energy_is_null_with_a_reason_where_there_is_no_meter(scratch):

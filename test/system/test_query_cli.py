@@ -46,7 +46,7 @@ def make_store(path, apps=(), version=None):
             [i, app],
         )
         db.execute("INSERT INTO series (id, process, thread, path) VALUES (?, ?, 1, 0)", [i, i])
-        db.execute("INSERT INTO usage VALUES (1, ?, ?, 0, 0, 1, ?, 0, 0)", [T0, i, i * 10**9])
+        db.execute("INSERT INTO usage VALUES (1, ?, ?, 0, 0, 1, ?, 0, 0, 0, 0)", [T0, i, i * 10**9])
     db.commit()
     db.close()
     return path
@@ -67,9 +67,9 @@ def test_formats_give_the_same_rows(tmp_path):
     answer = json.loads(output(*query, "--format", "json"))
     assert [(row["app"], row["cpu_s"]) for row in answer["rows"]] == [("bb", 2), ("a", 1)]
     assert output(*query).splitlines()[:3] == [
-        "app  samples  cpu_s  energy_j  energy_with_idle_j",
-        "bb         1  2.000         -                   -",
-        "a          1  1.000         -                   -",
+        "app  samples  cpu_s  energy_j  energy_with_idle_j  energy_error_j",
+        "bb         1  2.000         -                   -               -",
+        "a          1  1.000         -                   -               -",
     ]
     as_csv = phasor(*query, "format=csv", "limit=1")
     assert as_csv.stdout == ",".join(answer["columns"]) + "\nbb,1,2.0" + "," * (len(answer["columns"]) - 3) + "\n"

@@ -202,7 +202,7 @@ static void test_random_damage_gives_sane_totals_or_a_counted_error(void **state
                 agent_reader_resume(reader, (struct phase_cursor *)cursors->data,
                                     round % 2 ? cursors->len : 0);
             for (int i = 0; i < AREAS; i++)
-                agent_reader_place(reader, tids[i], time_ns, &path);
+                agent_reader_place(reader, tids[i], time_ns, &path, &(uint64_t){ 0 });
             agent_reader_take_reach_ns(reader);
             if (step == 6)
                 agent_reader_thread_exited(reader, tids[round % AREAS], time_ns);

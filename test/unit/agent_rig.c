@@ -185,7 +185,7 @@ const char *rig_place(struct rig_collector *collector, uint32_t tid, uint64_t ti
     struct phase_path *path;
 
     agent_clock_update(rig.clock);
-    return agent_reader_place(collector->reader, tid, time_ns, &path) ? path_text(path) : "?";
+    return agent_reader_place(collector->reader, tid, time_ns, &path, NULL) ? path_text(path) : "?";
 }
 
 void rig_call(const char *name)

@@ -1,7 +1,6 @@
 #include "unit.h"
 
 #include "attribute/attribute.h"
-#include "attribute/idle_fit.h"
 #include "model/each.h"
 #include "model/units.h"
 
@@ -54,15 +53,6 @@ static void add_self_time(struct bench *bench, struct phase_path *path, uint64_t
     struct phase_row row = { 1, { phase_path_ref(path), .tid = 7, .self_ns = self_ns } };
 
     g_array_append_val(bench->batch.window->phases, row);
-}
-
-static void add_meter(struct bench *bench, const char *domain, bool in_total, int64_t energy_uj)
-{
-    static struct domain domains[2];
-    struct meter_step step = { &domains[in_total], 0, NS_PER_S, energy_uj };
-
-    domains[in_total] = (struct domain){ domain, .in_total = in_total, .gpu = GPU_NONE };
-    g_array_append_val(bench->batch.meter_steps, step);
 }
 
 static struct window *close_window(struct bench *bench)
@@ -201,51 +191,6 @@ static void test_one_unplaced_sample_a_window_follows_self_time_too(void **state
     check_fallback(*state, 200, 1);
 }
 
-static void test_energy_adds_up_and_only_domains_in_total_are_charged(void **state)
-{
-    struct bench *bench = *state;
-    g_autoptr(GRand) random = g_rand_new_with_seed(2);
-    int64_t all_idle_uj = 0;
-
-    for (int i = 0; i < 100; i++) {
-        int count = g_rand_int_range(random, 0, 4) * 33;
-        int64_t measured_uj = 50 * UJ_PER_J + count * 300007 + i;
-
-        for (int subject = 0; subject < 3; subject++)
-            add_samples(bench, &bench->subjects[subject], count, false);
-        bench->batch.node_busy_ns = i % 2 * (3 * count + 7) * PERIOD_NS;
-        add_meter(bench, "package-0", true, measured_uj);
-        add_meter(bench, "core", false, measured_uj);
-        struct usage_row charged = sum_of(close_window(bench), NULL);
-        const struct energy_row *package = (void *)bench->closed->energy->data;
-
-        EACH (struct energy_row, row, bench->closed->energy) {
-            assert_int_equal(row->attributed_uj + row->idle_uj + row->other_uj, measured_uj);
-            assert_true(row->attributed_uj >= 0 && row->idle_uj >= 0 && row->other_uj >= 0);
-        }
-        assert_int_equal(charged.energy_uj, package->attributed_uj);
-        assert_near(charged.idle_uj, package->idle_uj * 0.03 * count / CPUS, 1);
-        all_idle_uj += package->idle_uj;
-    }
-    assert_near(all_idle_uj / 100.0, 50 * UJ_PER_J, 5 * UJ_PER_J);
-}
-
-static void test_idle_power_is_unknown_until_the_load_has_varied(void **state)
-{
-    struct idle_fit fit = { 0 };
-
-    for (int i = 0; i < 3600; i++)
-        idle_fit_add(&fit, 64 + i % 2, 100 + 3 * (64 + i % 2), 1);
-    assert_false(fit.is_known);
-    for (int i = 0; i < 60; i++)
-        idle_fit_add(&fit, 8, 100 + 3 * 8, 1);
-    assert_true(fit.is_known);
-    assert_near(fit.idle_w, 100, 0.1);
-    for (int i = 0; i < 200000; i++)
-        idle_fit_add(&fit, 64, 100 + 3 * 64, 1);
-    assert_near(fit.idle_w, 100, 0.1);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -257,8 +202,6 @@ int main(void)
         TEST(test_unplaced_samples_follow_self_time_and_count_as_a_loss),
         TEST(test_one_unplaced_sample_a_window_follows_self_time_too),
         TEST(test_unplaced_ancestors_are_dealt_by_their_own_totals),
-        TEST(test_energy_adds_up_and_only_domains_in_total_are_charged),
-        cmocka_unit_test(test_idle_power_is_unknown_until_the_load_has_varied),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -81,7 +81,7 @@ static int set_up(void **state)
         "NULL, NULL, NS(T0), NULL FROM u;"
         "INSERT INTO process SELECT id, 1, id, NULL, id, uid, NULL, 0, name, 0, 0, 0, 0 "
         "FROM job; INSERT INTO series SELECT id, id, 1, 0, '', 0 FROM job;"
-        "INSERT INTO usage SELECT 1, T0, id, 0, 0, 1, NS(1), 0, 0 FROM job",
+        "INSERT INTO usage SELECT 1, T0, id, 0, 0, 1, NS(1), 0, 0, 0, 0 FROM job",
         ALICE, BOB, getuid());
     fixture->pauses = pauses_new("", NULL);
     start(fixture);

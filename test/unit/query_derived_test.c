@@ -16,7 +16,7 @@ static sqlite3 *two_nodes(void)
             "INSERT INTO series (id, process, thread, path) SELECT id, id, 1, 0 FROM node;"
             "INSERT INTO event VALUES (1, 'wide'), (2, 'narrow'), (3, 'wide:u');"
             "INSERT INTO coverage SELECT 1, t, id, 0, NS(1), NS(1) FROM second, node;"
-            "INSERT INTO usage SELECT 1, t, id, 0, 0, 50, NS(1) / 2, 0, 0 FROM second, node");
+            "INSERT INTO usage SELECT 1, t, id, 0, 0, 50, NS(1) / 2, 0, 0, 0, 0 FROM second, node");
     return db;
 }
 
@@ -26,7 +26,7 @@ static void count(sqlite3 *db, int node, int event, int seconds, int each_second
     query_store_run(db,
                     "INSERT INTO coverage SELECT 1, t, %d, %d, NS(1), NS(1) FROM second"
                     " WHERE t < T0 + %d;"
-                    "INSERT INTO usage SELECT 1, t, %d, %d, 0, 1, %d, 0, 0 FROM second"
+                    "INSERT INTO usage SELECT 1, t, %d, %d, 0, 1, %d, 0, 0, 0, 0 FROM second"
                     " WHERE t < T0 + %d",
                     node, event, seconds, node, event, each_second, seconds);
 }

@@ -43,8 +43,8 @@ static sqlite3 *random_store(guint32 seed)
         "INSERT INTO path VALUES (1, 0, 'a', 'user', 'a'), (2, 1, 'b', 'runtime', 'a'),"
         "(3, 2, 'a', 'user', 'a'); INSERT INTO module VALUES (1, '/m', 'm', '', 0);"
         "INSERT INTO function VALUES (1, 1, -1, NULL), (2, 1, 8, 'f'), (3, 1, 16, 'g');"
-        "INSERT INTO domain VALUES (1, 1, 'package-0', 1);"
-        "INSERT INTO energy SELECT 1, t, 1, NS(1), 0, 5000000, 1000000, 0 FROM second;"
+        "INSERT INTO domain VALUES (1, 1, 'package-0', 1, 0);"
+        "INSERT INTO energy SELECT 1, t, 1, NS(1), 0, 5000000, 1000000, 0, 0, 0, 0 FROM second;"
         "INSERT INTO job SELECT t - T0 + 1, 1, t - T0, 0, CASE WHEN t < T0 + 3 THEN 'slurm' "
         "ELSE 'command' END, 1000 + t %% 2, 'u' || (t %% 2), 'account' || (t %% 2),"
         "'1_' || (t - T0), NS(T0), NS(T0 + %d) FROM second LIMIT 6",
@@ -67,15 +67,16 @@ static sqlite3 *random_store(guint32 seed)
         int series = g_rand_int_range(random, PATHS, PATHS * (PROCESSES + 1));
 
         query_store_run(
-            db, "INSERT OR IGNORE INTO usage VALUES (1, T0 + %d, %d, 0, %d, %d, NS(%d), 7, 1)",
+            db,
+            "INSERT OR IGNORE INTO usage VALUES (1, T0 + %d, %d, 0, %d, %d, NS(%d), 7, 1, 0, 0)",
             at_s, series, row % 3, samples, samples);
     }
     query_store_run(db,
                     "INSERT INTO function_usage SELECT 10, time_s / 10 * 10, series, samples %% 4,"
-                    "0, cpu, sum(samples), sum(amount), sum(energy_uj), sum(idle_uj) FROM usage "
+                    "0, cpu, sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), 0 FROM usage "
                     "GROUP BY 2, 3, 4, 6;"
                     "INSERT INTO phase_total SELECT 1, time_s, series, 0, -1, cpu, samples,"
-                    "amount, amount, 0, 0, 0 FROM usage WHERE series %% 4");
+                    "amount, amount, 0, 0, 0, 0, 0, 0 FROM usage WHERE series %% 4");
     query_store_roll_up(db, SECONDS - 15);
     add_random_stacks(db, random);
     return db;

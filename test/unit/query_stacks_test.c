@@ -85,13 +85,13 @@ static void test_recursion_counts_once_in_inclusive_time(void **state)
     assert_quality(db, "stacks function=main rank=1", "57.1% of the stacks are incomplete");
 }
 
-static void test_energy_is_split_by_cpu_time(void **state)
+static void test_stacks_have_their_energy(void **state)
 {
     g_autoptr(sqlite3) db = solver();
 
     assert_rows(db, 0, "stacks limit=1", "energy_j;;");
-    query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1); INSERT INTO energy "
-                        "SELECT step_s, time_s, 1, span_ns, 0, 1, 1, 1 FROM observed");
+    query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1, 0); INSERT INTO energy "
+                        "SELECT step_s, time_s, 1, span_ns, 0, 1, 1, 1, 0, 0, 0 FROM observed");
     assert_rows(db, 0, "stacks phase=step", "energy_j,energy_with_idle_j;14.0,21.0;6.0,9.0;");
 }
 
@@ -222,7 +222,7 @@ int main(void)
         cmocka_unit_test(test_stacks_with_equal_names_are_one_row),
         cmocka_unit_test(test_stacks_combine_with_other_dimensions),
         cmocka_unit_test(test_recursion_counts_once_in_inclusive_time),
-        cmocka_unit_test(test_energy_is_split_by_cpu_time),
+        cmocka_unit_test(test_stacks_have_their_energy),
         cmocka_unit_test(test_usage_by_line_is_self_time_of_every_event),
         cmocka_unit_test(test_each_node_has_its_own_tree),
         cmocka_unit_test(test_names_cannot_break_folded_stacks),

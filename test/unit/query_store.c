@@ -12,15 +12,20 @@ static const struct {
 } tables[] = {
     { "observed", "node", "0, 0, sum(span_ns)", 1 },
     { "coverage", "node, event", "sum(enabled_ns), sum(running_ns)", 1 },
-    { "usage", "series, event, cpu", "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 1 },
+    { "usage", "series, event, cpu",
+      "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj), sum(job_error_uj)",
+      1 },
     { "function_usage", "series, function, event, cpu",
-      "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 10 },
+      "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj)", 10 },
     { "program_usage", "series, function, event, sampled",
-      "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj)", 60 },
+      "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), sum(error_uj)", 60 },
     { "phase_total", "series, site, peer, size_class",
-      "sum(calls), sum(wall_ns), sum(self_ns), sum(bytes), sum(messages), sum(nested_ns)", 1 },
+      "sum(calls), sum(wall_ns), sum(self_ns), sum(bytes), sum(messages), sum(nested_ns), "
+      "sum(energy_uj), sum(error_uj), sum(samples)",
+      1 },
     { "energy", "domain",
-      "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj)", 1 },
+      "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj), 0, 0, 0",
+      1 },
     { "memory", "node", "sum(span_ns), sum(bytes), sum(read_bytes)", 1 },
     { "meter_gap", "node, domain, reason", "max(in_total), sum(span_ns)", 1 },
     { "loss", "node, process, kind", "sum(count)", 1 },
@@ -134,7 +139,7 @@ static void pack_frames(sqlite3_context *context)
 static void gather_share(sqlite3_context *context, int count, sqlite3_value **values)
 {
     struct stack_share share = { sqlite3_value_int(values[0]), sqlite3_value_int64(values[1]),
-                                 sqlite3_value_int64(values[2]) };
+                                 sqlite3_value_int64(values[2]), sqlite3_value_int64(values[3]) };
 
     g_array_append_vals(gathered(context, sizeof share), &share, share.samples != 0);
 }
@@ -149,27 +154,30 @@ static void pack_shares(sqlite3_context *context)
 void query_store_pack_stacks(sqlite3 *db)
 {
     sqlite3_create_function(db, "TREE", 3, SQLITE_UTF8, NULL, NULL, gather_frame, pack_frames);
-    sqlite3_create_function(db, "SHARES", 3, SQLITE_UTF8, NULL, NULL, gather_share, pack_shares);
+    sqlite3_create_function(db, "SHARES", 4, SQLITE_UTF8, NULL, NULL, gather_share, pack_shares);
     query_store_run(
         db,
         "DELETE FROM stack_tree; DELETE FROM stack_usage;"
         "INSERT INTO stack_tree SELECT hour_s, node, %d, TREE(number, caller, location) "
         "FROM frame GROUP BY 1, 2;"
         "INSERT INTO stack_usage SELECT step_s, time_s / step_s * step_s, series, event, cpu,"
-        "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), SHARES(frame, samples, amount) "
+        "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), 0, SHARES(frame, samples, "
+        "amount, energy_uj) "
         "FROM sampled, tier WHERE step_s = 10 OR step_s > 10 AND time_s < closed_until_s "
         "GROUP BY 1, 2, 3, 4, 5",
         TREE_FIRST_FRAME);
     /* A program's series are made for those that have functions. */
     query_store_run(
-        db, "DELETE FROM program_stacks; DELETE FROM program_usage WHERE step_s = 60;"
-            "INSERT OR IGNORE INTO function_usage SELECT 60, time_s, series, 0, 0, cpu, 0, 0, 0, 0 "
-            "FROM stack_usage WHERE step_s = 60");
+        db,
+        "DELETE FROM program_stacks; DELETE FROM program_usage WHERE step_s = 60;"
+        "INSERT OR IGNORE INTO function_usage SELECT 60, time_s, series, 0, 0, cpu, 0, 0, 0, 0, 0 "
+        "FROM stack_usage WHERE step_s = 60");
     sum_programs(db);
     query_store_run(
         db,
         "INSERT INTO program_stacks SELECT t.step_s, time_s / t.step_s * t.step_s, series, event,"
-        "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), merge_stacks(amount, packed) "
+        "sum(samples), sum(amount), sum(energy_uj), sum(idle_uj), 0, merge_stacks(amount, "
+        "energy_uj, packed) "
         "FROM program_stacks, tier t WHERE t.step_s > 60 AND time_s < closed_until_s "
         "GROUP BY 1, 2, 3, 4, samples > 0");
 }

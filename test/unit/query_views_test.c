@@ -22,9 +22,10 @@ static sqlite3 *two_jobs(void)
         "(5, 0, 'io', 'user', 'io');"
         "INSERT INTO series (id, process, thread, path) VALUES (1, 1, 11, 0), (2, 2, 12, 2),"
         "(3, 3, 13, 0);"
-        "INSERT INTO usage VALUES (1, T0 + 1, 1, 0, 0, 10, 100000000, 1000000, 100000),"
-        "(1, T0 + 2, 2, 0, 1, 20, 200000000, 2000000, 200000),"
-        "(1, T0 + 31, 2, 0, -1, 0, 30000000, 0, 0), (1, T0 + 60, 3, 0, 0, 50, 500000000, 0, 0)");
+        "INSERT INTO usage VALUES (1, T0 + 1, 1, 0, 0, 10, 100000000, 1000000, 100000, 0, 0),"
+        "(1, T0 + 2, 2, 0, 1, 20, 200000000, 2000000, 200000, 0, 0),"
+        "(1, T0 + 31, 2, 0, -1, 0, 30000000, 0, 0, 0, 0),"
+        "(1, T0 + 60, 3, 0, 0, 50, 500000000, 0, 0, 0, 0)");
     return db;
 }
 
@@ -65,8 +66,8 @@ static void test_counter_is_null_only_where_it_was_not_measured(void **state)
                         "INSERT INTO coverage SELECT 1, t, 1, id, NS(1), NS(1) / id "
                         "FROM second, event WHERE t < T0 + 40 AND id IN (1, 2);"
                         "INSERT INTO formula VALUES (1, 1, 'ipc', 'instructions / cycles');"
-                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 10, 300, 0, 0),"
-                        "(1, T0 + 2, 2, 2, 1, 10, 100, 0, 0)");
+                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 10, 300, 0, 0, 0, 0),"
+                        "(1, T0 + 2, 2, 2, 1, 10, 100, 0, 0, 0, 0)");
     assert_rows(db, 0, "usage by=pid",
                 "pid,samples,cycles,ipc;13,50,,;12,20,300,0.333333;11,10,0,;");
     assert_quality(db, "usage by=pid", "cycles is null where it was not measured");
@@ -84,7 +85,7 @@ static void test_counter_that_missed_part_of_a_window_gives_no_zero_there(void *
     query_store_run(db, "INSERT INTO event VALUES (1, 'cycles'), (2, 'starved');"
                         "INSERT INTO coverage SELECT 1, t, 1, id, NS(1) / 2 * (id = 1), "
                         "NS(1) / 4 * (id = 1) FROM second, event WHERE id > 0;"
-                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 5, 300, 0, 0);"
+                        "INSERT INTO usage VALUES (1, T0 + 2, 2, 1, 1, 5, 300, 0, 0, 0, 0);"
                         "INSERT INTO loss VALUES (1, T0, 1, 0, 'counters_yielded_s', 1)");
     assert_rows(db, 0, "usage by=pid", "pid,cycles,starved;13,,;12,300,;11,,;");
     assert_quality(db, "usage", "\"cycles\": {\"coverage\": 0.25, \"scaled_to\": 0.5}");
@@ -116,10 +117,10 @@ static void test_states_and_inferred_phases_are_marked(void **state)
 
 static void add_meters(sqlite3 *db)
 {
-    query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1), (2, 1, 'dram', 1),"
-                        "(3, 1, 'core', 0);"
+    query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1, 0), (2, 1, 'dram', 1, 0),"
+                        "(3, 1, 'core', 0, 0);"
                         "INSERT INTO energy SELECT 1, t, id, NS(1), t = T0, 7000000 / id, 2000000,"
-                        "100000 FROM second, domain WHERE t < T0 + 40");
+                        "100000, 0, 0, 0 FROM second, domain WHERE t < T0 + 40");
 }
 
 static void test_energy_is_null_without_a_meter_and_an_estimate_with_one(void **state)
@@ -134,7 +135,7 @@ static void test_energy_is_null_without_a_meter_and_an_estimate_with_one(void **
     assert_quality(db, "usage", "has no phase or function: not allowed");
     add_meters(db);
     assert_rows(db, 0, "usage by=job", "job,energy_j,energy_with_idle_j;8,,;7,3.0,3.3;");
-    assert_quality(db, "usage", "estimate");
+    assert_quality(db, "usage", "energy covers dram, package-0");
     assert_quality(db, "usage", "idle power was not known");
     assert_rows(db, 0, "jobs", "job,energy_j,node_energy_j;8,,;7,3.0,294.0;");
 }
@@ -158,11 +159,12 @@ static void test_wall_time_never_counts_twice(void **state)
     g_autoptr(sqlite3) db = two_jobs();
 
     /* solve 10 s { halo 4 { solve 1 }, MPI_Wait 2 }, io 3; two more threads have only io. */
-    query_store_run(db, "INSERT INTO series (id, process, thread, path) VALUES (4, 2, 12, 1),"
-                        "(5, 2, 12, 3), (6, 2, 12, 4), (7, 2, 12, 5), (8, 2, 14, 5), (9, 2, 0, 5);"
-                        "WITH v (s, wall, self) AS (VALUES (4, 10, 4), (2, 4, 3), (5, 1, 1),"
-                        "(6, 2, 2), (7, 3, 3), (8, 1, 1), (9, 20, 20)) INSERT INTO phase_total "
-                        "SELECT 1, T0, s, 0, -1, 0, 1, NS(wall), NS(self), 8, 0, 0 FROM v");
+    query_store_run(db,
+                    "INSERT INTO series (id, process, thread, path) VALUES (4, 2, 12, 1),"
+                    "(5, 2, 12, 3), (6, 2, 12, 4), (7, 2, 12, 5), (8, 2, 14, 5), (9, 2, 0, 5);"
+                    "WITH v (s, wall, self) AS (VALUES (4, 10, 4), (2, 4, 3), (5, 1, 1),"
+                    "(6, 2, 2), (7, 3, 3), (8, 1, 1), (9, 20, 20)) INSERT INTO phase_total "
+                    "SELECT 1, T0, s, 0, -1, 0, 1, NS(wall), NS(self), 8, 0, 0, 0, 0, 0 FROM v");
     assert_rows(db, 0, "phases",
                 "phase,calls,wall_s,self_s,bytes,min_s,mean_s,max_s;io,3,24.0,24.0,24,1.0,2.0,3.0;"
                 "solve,2,10.0,5.0,16,10.0,10.0,10.0;halo,1,4.0,3.0,8,4.0,4.0,4.0;"
@@ -179,7 +181,7 @@ static void test_forged_totals_cannot_wrap_a_sum(void **state)
     g_autoptr(sqlite3) db = two_jobs();
 
     query_store_run(db, "INSERT INTO phase_total SELECT 1, t, 2, 0, -1, 0, 9000000000000000000, "
-                        "9000000000000000000, 0, 0, 0, 0 FROM second");
+                        "9000000000000000000, 0, 0, 0, 0, 0, 0, 0 FROM second");
     assert_rows(db, 0, "phases", "calls;9223372036854775807;");
 }
 
@@ -310,7 +312,7 @@ static void test_query_ends_at_its_limits(void **state)
     query_store_run(db,
                     "INSERT INTO process VALUES (1, 1, NULL, NULL, 1, 0, '', 0, '', 0, 0, 0, 0);"
                     "INSERT INTO series (id, process, thread, path) VALUES (1, 1, 1, 0);"
-                    "INSERT INTO usage SELECT 1, a.t, 1, 0, b.t - T0, 1, 1, 0, 0 "
+                    "INSERT INTO usage SELECT 1, a.t, 1, 0, b.t - T0, 1, 1, 0, 0, 0, 0 "
                     "FROM second a, second b WHERE b.t - T0 <= %d",
                     QUERY_MAX_SUMS / 1000);
     assert_refused(db, 0, "usage by=time,cpu", ERROR_INVALID, "more than 500000 sums");
@@ -322,8 +324,9 @@ static void test_damaged_store_gives_an_error_or_an_answer(void **state)
 {
     g_autoptr(sqlite3) db = two_jobs();
 
-    query_store_run(db, "UPDATE path SET parent = 3 WHERE id = 1; DELETE FROM process WHERE id = 3;"
-                        "INSERT INTO phase_total VALUES (1, T0, 2, 0, -1, 0, 1, 1, 1, 0, 0, 0)");
+    query_store_run(
+        db, "UPDATE path SET parent = 3 WHERE id = 1; DELETE FROM process WHERE id = 3;"
+            "INSERT INTO phase_total VALUES (1, T0, 2, 0, -1, 0, 1, 1, 1, 0, 0, 0, 0, 0, 0)");
     assert_rows(db, 0, "usage by=path", "path,samples;,30;");
     assert_rows(db, 0, "phases", "phase,calls;halo,1;");
     query_store_run(db, "INSERT INTO tier (step_s) VALUES (0)");

@@ -37,9 +37,11 @@ static GArray *random_shares(GRand *random, int64_t period, struct stack_share *
                                      1 + of_any_size(random, sample_bits) };
 
         share.amount = share.samples * (period ? period : of_any_size(random, 24));
+        share.energy_uj = share.samples * of_any_size(random, 20);
         g_array_append_val(shares, share);
         sum->samples += share.samples;
         sum->amount += share.amount;
+        sum->energy_uj += share.energy_uj;
     }
     return shares;
 }
@@ -66,20 +68,20 @@ static void test_a_tree_comes_back_piece_by_piece(void **state)
     }
 }
 
-static void test_samples_come_back_exactly_and_amounts_add_up(void **state)
+static void test_samples_come_back_exactly_and_amounts_and_energies_add_up(void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
 
     for (int i = 0; i < 1000; i++) {
-        int64_t period = i % 2 ? 0 : 10101, amount = 0;
+        int64_t period = i % 2 ? 0 : 10101, amount = 0, energy_uj = 0;
         struct stack_share sum;
         g_autoptr(GArray) shares = random_shares(random, period, &sum);
         g_autoptr(GArray) read = g_array_new(FALSE, FALSE, sizeof(struct stack_share));
         g_autoptr(GBytes) packed = packing_write_shares(shares);
         const struct stack_share *written = (void *)shares->data;
 
-        assert_true(packing_read_shares(read, sum.amount, g_bytes_get_data(packed, NULL),
-                                        g_bytes_get_size(packed)));
+        assert_true(packing_read_shares(read, sum.amount, sum.energy_uj,
+                                        g_bytes_get_data(packed, NULL), g_bytes_get_size(packed)));
         assert_int_equal(read->len, shares->len);
         EACH (struct stack_share, share, read) {
             assert_int_equal(share->frame, written->frame);
@@ -87,11 +89,15 @@ static void test_samples_come_back_exactly_and_amounts_add_up(void **state)
             assert_near(share->amount, written->amount,
                         period ? 0 : 2 + (double)sum.amount / sum.samples / 256);
             sum.frame += share->samples;
+            assert_near(share->energy_uj, written->energy_uj,
+                        2 + (double)sum.energy_uj / sum.samples / 256);
             amount += share->amount;
+            energy_uj += share->energy_uj;
             written++;
         }
         assert_int_equal(sum.frame, sum.samples);
         assert_int_equal(amount, sum.amount);
+        assert_int_equal(energy_uj, sum.energy_uj);
     }
 }
 
@@ -101,7 +107,7 @@ static void test_unsampled_time_has_no_shares(void **state)
     g_autoptr(GBytes) packed = packing_write_shares(shares);
 
     assert_int_equal(g_bytes_get_size(packed), 0);
-    assert_true(packing_read_shares(shares, 5, NULL, 0));
+    assert_true(packing_read_shares(shares, 5, 5, NULL, 0));
     assert_int_equal(shares->len, 0);
 }
 
@@ -155,7 +161,7 @@ static void test_damaged_shares_are_refused_or_still_add_up(void **state)
         uint32_t frame = TREE_FIRST_FRAME - 1;
 
         g_array_set_size(shares, 0);
-        if (!packing_read_shares(shares, left, data, size_bytes)) {
+        if (!packing_read_shares(shares, left, left, data, size_bytes)) {
             assert_int_equal(shares->len, 0);
             refused++;
             continue;
@@ -174,7 +180,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_tree_comes_back_piece_by_piece),
-        cmocka_unit_test(test_samples_come_back_exactly_and_amounts_add_up),
+        cmocka_unit_test(test_samples_come_back_exactly_and_amounts_and_energies_add_up),
         cmocka_unit_test(test_unsampled_time_has_no_shares),
         cmocka_unit_test(test_a_damaged_tree_is_refused_or_has_no_cycle),
         cmocka_unit_test(test_damaged_shares_are_refused_or_still_add_up),

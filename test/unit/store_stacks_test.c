@@ -115,7 +115,7 @@ static GHashTable *stored_counts(const struct store_rig *rig, const char *condit
         g_autoptr(GArray) shares = g_array_new(FALSE, FALSE, sizeof(struct stack_share));
         int64_t samples = sqlite3_column_int64(row, 1);
 
-        assert_true(packing_read_shares(shares, sqlite3_column_int64(row, 2),
+        assert_true(packing_read_shares(shares, sqlite3_column_int64(row, 2), 0,
                                         sqlite3_column_blob(row, 3), sqlite3_column_bytes(row, 3)));
         EACH (struct stack_share, share, shares) {
             add_count(counts, describe(db, tree, share->frame), share->samples);

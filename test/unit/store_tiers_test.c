@@ -231,14 +231,15 @@ static void test_forgetting_does_not_read_closed_windows(void **state)
     g_autoptr(sqlite3) db = query_store_new(":memory:", hours);
     int64_t steps = 0;
 
-    query_store_run(db, "INSERT INTO usage SELECT 600, t, 1, 0, 0, 1, 1, 0, 0 FROM second;"
-                        "INSERT INTO function_usage SELECT 3600, t, 1, 1, 0, 0, 1, 1, 0, 0 "
-                        "FROM second;"
-                        "INSERT INTO phase_total SELECT 60, t, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0 "
-                        "FROM second;"
-                        "INSERT INTO series (process, thread, path) VALUES (1, 1, 0);"
-                        "INSERT INTO function VALUES (1, 1, 0, 'f');"
-                        "UPDATE tier SET closed_until_s = 2 * T0");
+    query_store_run(db,
+                    "INSERT INTO usage SELECT 600, t, 1, 0, 0, 1, 1, 0, 0, 0, 0 FROM second;"
+                    "INSERT INTO function_usage SELECT 3600, t, 1, 1, 0, 0, 1, 1, 0, 0, 0 "
+                    "FROM second;"
+                    "INSERT INTO phase_total SELECT 60, t, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0, 0, 0, 0 "
+                    "FROM second;"
+                    "INSERT INTO series (process, thread, path) VALUES (1, 1, 0);"
+                    "INSERT INTO function VALUES (1, 1, 0, 'f');"
+                    "UPDATE tier SET closed_until_s = 2 * T0");
     sqlite3_progress_handler(db, 1, count_step, &steps);
     assert_true(sql_exec(db, sql_file("forget.sql"), NULL));
     assert_in_range(steps, 1, hours / 4);

@@ -40,12 +40,12 @@ static void test_report_shows_what_was_measured(void **state)
         "INSERT INTO function VALUES (1, 1, 0, 'force'); INSERT INTO event VALUES (1, "
         "'page-faults');"
         "INSERT INTO coverage SELECT 1, t, 1, 1, NS(1), NS(1) FROM second;"
-        "INSERT INTO usage VALUES (1, T0, 1, 0, 0, 30, NS(3), 0, 0), (1, T0, 2, 0, 0, 0, NS(1), 0, "
-        "0),"
-        "(1, T0, 1, 1, 0, 1, 42, 0, 0);"
+        "INSERT INTO usage VALUES (1, T0, 1, 0, 0, 30, NS(3), 0, 0, 0, 0),"
+        "(1, T0, 2, 0, 0, 0, NS(1), 0, 0, 0, 0),"
+        "(1, T0, 1, 1, 0, 1, 42, 0, 0, 0, 0);"
         "INSERT INTO function_usage SELECT 10, T0, series, series = 1, event, cpu, samples, amount,"
-        "0, 0 FROM usage; INSERT INTO loss VALUES (1, T0, 1, 0, 'lost_samples', 2);"
-        "INSERT INTO phase_total VALUES (1, T0, 1, 0, -1, 0, 7, NS(2), NS(1), 0, 0, 0)");
+        "0, 0, 0 FROM usage; INSERT INTO loss VALUES (1, T0, 1, 0, 'lost_samples', 2);"
+        "INSERT INTO phase_total VALUES (1, T0, 1, 0, -1, 0, 7, NS(2), NS(1), 0, 0, 0, 0, 0, 0)");
 
     assert_string_equal(
         text, "phasor: lmp: 2.000 s wall, 4.000 s CPU (2.00 CPUs), 30 samples, 1.000 s unsampled\n"
@@ -67,8 +67,8 @@ static void test_report_has_no_states_for_a_program_that_only_computes(void **st
     g_autofree char *text = summarize(
         "INSERT INTO process VALUES (1, 1, NULL, NULL, 5, 0, 'root', 0, 'lmp', 0, 0, 0, 0);"
         "INSERT INTO series VALUES (1, 1, 5, 0, 'compute', 0), (2, 1, 5, 0, 'kernel', 0);"
-        "INSERT INTO usage VALUES (1, T0, 1, 0, 0, 999, 999000000, 0, 0),"
-        "(1, T0, 2, 0, 0, 1, 1000000, 0, 0)");
+        "INSERT INTO usage VALUES (1, T0, 1, 0, 0, 999, 999000000, 0, 0, 0, 0),"
+        "(1, T0, 2, 0, 0, 1, 1000000, 0, 0, 0, 0)");
 
     assert_string_equal(text, "phasor: 1.000 s CPU, 1000 samples\n\n");
 }
