@@ -73,7 +73,8 @@ GROUP BY 2, process, rule, name;
 
 INSERT INTO gpu_usage
 SELECT ?2, time_s / ?2 * ?2, series, gpu, max(in_total), min(first_s), max(until_s),
-       sum(rated_ns), sum(busy_ns), max(memory_bytes), max(metered), sum(energy_uj), sum(idle_uj)
+       sum(rated_ns), sum(busy_ns), max(memory_bytes), max(metered), sum(energy_uj), sum(idle_uj),
+       sum(error_uj)
 FROM gpu_usage WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, series, gpu;
 

@@ -101,11 +101,11 @@ ON CONFLICT (step_s, time_s, series, event, cpu) DO UPDATE SET
     idle_uj = idle_uj + ?8, error_uj = error_uj + ?9, job_error_uj = job_error_uj + ?10;
 
 -- = gpu_usage
-INSERT INTO gpu_usage VALUES (1, ?1, ?2, ?3, ?4, ?1, ?1 + 1, ?5, ?6, ?7, ?8, ?9, ?10)
+INSERT INTO gpu_usage VALUES (1, ?1, ?2, ?3, ?4, ?1, ?1 + 1, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
 ON CONFLICT (step_s, time_s, series, gpu) DO UPDATE SET
     in_total = max(in_total, ?4), rated_ns = rated_ns + ?5, busy_ns = busy_ns + ?6,
     memory_bytes = max(memory_bytes, ?7), metered = max(metered, ?8),
-    energy_uj = energy_uj + ?9, idle_uj = idle_uj + ?10;
+    energy_uj = energy_uj + ?9, idle_uj = idle_uj + ?10, error_uj = error_uj + ?11;
 
 -- = function_usage
 INSERT INTO function_usage VALUES (10, ?1, ?2, ?10, ?3, ?4, ?5, ?6, ?7, ?8, ?9)

@@ -1,5 +1,6 @@
 #include "attribute/gpu_energy.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,11 +16,19 @@
 /* A process that holds a GPU keeps it out of its lowest power state, even without kernels. */
 #define HOLDING_SHARE 0.001
 
+/* Assumed relative errors: of idle power after one reading; of a GPU's energy while its idle power
+ * is unknown; and of the ratio of two processes' power, with their utilisation and without. */
+#define IDLE_ERROR 0.1
+#define UNKNOWN_IDLE_ERROR 0.25
+#define RATIO_ERROR 0.5
+#define EVEN_RATIO_ERROR 1.0
+
 struct gpu {
     double idle_w[IDLE_READINGS];
     unsigned idle_readings;
     int64_t cooling_ns;
     GArray *clients; /* of the latest reports, or NULL */
+    bool is_even;
     unsigned age_windows;
 };
 
@@ -70,14 +79,19 @@ static int by_power(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double idle_power_w(const struct gpu *gpu)
+static double idle_power_w(const struct gpu *gpu, double *error_w)
 {
     unsigned count = MIN(gpu->idle_readings, IDLE_READINGS);
     double sorted_w[IDLE_READINGS];
 
     memcpy(sorted_w, gpu->idle_w, sizeof sorted_w);
     qsort(sorted_w, count, sizeof *sorted_w, by_power);
-    return sorted_w[(count - 1) / 2];
+    double median_w = sorted_w[(count - 1) / 2];
+
+    /* Idle power drifts with temperature, so more readings do not remove their spread. */
+    *error_w = hypot((sorted_w[count * 3 / 4] - sorted_w[count / 4]) / 2,
+                     IDLE_ERROR * median_w / sqrt(count));
+    return median_w;
 }
 
 static struct gpu_row *find_row(struct window *window, int64_t process, int32_t gpu)
@@ -99,6 +113,7 @@ static void take_report(struct gpu *gpu, const struct gpu_report *report, struct
         gpu->clients = g_array_new(FALSE, FALSE, sizeof(struct gpu_client));
     }
     gpu->age_windows = 0;
+    gpu->is_even = report->is_even;
     g_array_append_vals(gpu->clients, report->clients->data, report->clients->len);
     gpu->cooling_ns = report->clients->len ? COOLING_NS : MAX(gpu->cooling_ns - report->span_ns, 0);
     if (report->vacant_w > 0 && !gpu->idle_readings)
@@ -123,6 +138,11 @@ static double weight_of(const struct gpu_client *client)
     return MAX(client->busy_share, 0) + HOLDING_SHARE;
 }
 
+static double split_error_uj(const struct gpu *gpu, int64_t above_uj, double share)
+{
+    return above_uj * share * (1 - share) * (gpu->is_even ? EVEN_RATIO_ERROR : RATIO_ERROR);
+}
+
 /* Each client gets the growth of a running share, so that rounding loses nothing. */
 static void charge_clients(const struct gpu *gpu, const struct meter_step *step,
                            struct energy_row *sums, struct window *window)
@@ -133,6 +153,8 @@ static void charge_clients(const struct gpu *gpu, const struct meter_step *step,
     EACH (struct gpu_client, client, gpu->clients)
         total += weight_of(client);
     EACH (struct gpu_client, client, gpu->clients) {
+        double share = weight_of(client) / total;
+
         so_far += weight_of(client);
         int64_t share_uj = (int64_t)(above_uj * (so_far / total)) - given_uj;
 
@@ -145,25 +167,32 @@ static void charge_clients(const struct gpu *gpu, const struct meter_step *step,
         row->is_metered = true;
         row->energy_uj += share_uj;
         row->idle_uj += sums->idle_uj / gpu->clients->len;
+        row->error_uj += hypot(share * sums->idle_error_uj, split_error_uj(gpu, above_uj, share));
         sums->attributed_uj += share_uj;
         sums->other_uj -= share_uj;
     }
+    if (above_uj)
+        sums->other_error_uj = split_error_uj(gpu, above_uj, (double)sums->other_uj / above_uj);
 }
 
 static void split_step(struct gpu *gpu, const struct meter_step *step, struct window *window)
 {
     struct energy_row row = { .domain = step->domain->name,
                               .in_total = step->domain->in_total,
-                              .span_ns = step->end_ns - step->start_ns };
-    double span_s = (double)row.span_ns / NS_PER_S;
+                              .span_ns = step->end_ns - step->start_ns,
+                              .resolution_uj = step->domain->resolution_uj };
+    double span_s = (double)row.span_ns / NS_PER_S, error_w;
 
     /* A scrap of a second is mostly the counter's rounding. */
     if (gpu->clients && !gpu->cooling_ns && span_s > 0.5)
         learn_idle(gpu, step->energy_uj / span_s / UJ_PER_J);
-    if (gpu->idle_readings)
-        row.idle_uj = MIN(idle_power_w(gpu) * span_s * UJ_PER_J, step->energy_uj);
-    else
+    if (gpu->idle_readings) {
+        row.idle_uj = fmin(idle_power_w(gpu, &error_w) * span_s * UJ_PER_J, step->energy_uj);
+        row.idle_error_uj = error_w * span_s * UJ_PER_J;
+    } else {
         row.unfitted_ns = row.span_ns;
+        row.idle_error_uj = UNKNOWN_IDLE_ERROR * step->energy_uj;
+    }
     row.other_uj = step->energy_uj - row.idle_uj;
     if (gpu->clients)
         charge_clients(gpu, step, &row, window);

@@ -34,5 +34,5 @@ struct gpu_row {
     int64_t process;
     int32_t gpu;
     bool is_metered, in_total;
-    int64_t rated_ns, busy_ns, memory_bytes, energy_uj, idle_uj;
+    int64_t rated_ns, busy_ns, memory_bytes, energy_uj, idle_uj, error_uj;
 };

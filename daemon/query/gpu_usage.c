@@ -1,5 +1,7 @@
 #include "query/gpu_usage.h"
 
+#include <math.h>
+
 #include "model/each.h"
 #include "model/gpu.h"
 #include "model/units.h"
@@ -9,7 +11,7 @@
 static const struct facts gpu_facts = {
     "gpu_usage",
     "series, gpu, in_total, first_s, until_s, rated_ns, busy_ns, memory_bytes, metered, "
-    "energy_uj, idle_uj",
+    "energy_uj, idle_uj, error_uj",
     NULL, 1
 };
 
@@ -24,7 +26,8 @@ enum {
     MEMORY_BYTES,
     METERED,
     ENERGY_UJ,
-    IDLE_UJ
+    IDLE_UJ,
+    ERROR_UJ
 };
 
 /* Where a process takes or leaves a GPU within one window. Processes that hold one together count
@@ -116,6 +119,7 @@ static void add_amounts(struct gpu_sums *sums, const struct scan *scan)
     sums->is_in_total = true;
     add_saturating(&sums->energy_uj, scan_integer(scan, ENERGY_UJ));
     add_saturating(&sums->idle_uj, scan_integer(scan, IDLE_UJ));
+    add_saturating(&sums->error_uj, scan_integer(scan, ERROR_UJ));
 }
 
 void gpu_usage_sum(struct reading *reading, gpu_sums_finder *find, void *data)
@@ -141,8 +145,9 @@ void gpu_usage_sum(struct reading *reading, gpu_sums_finder *find, void *data)
 }
 
 void gpu_usage_add_energy(const struct gpu_sums *sums, struct value *energy,
-                          struct value *with_idle)
+                          struct value *with_idle, struct value *error)
 {
+    error->integer = fmin(hypot(error->integer, sums->error_uj), 0x1p62);
     add_saturating(&energy->integer, sums->energy_uj);
     if (with_idle) {
         add_saturating(&with_idle->integer, sums->energy_uj);

@@ -7,8 +7,8 @@
 /* Starts as zeros. */
 struct gpu_sums {
     int64_t rated_ns, busy_ns, memory_bytes;
-    int64_t own_uj;             /* above idle */
-    int64_t energy_uj, idle_uj; /* of the GPUs that are in the total */
+    int64_t own_uj;                       /* above idle */
+    int64_t energy_uj, idle_uj, error_uj; /* of the GPUs that are in the total */
     bool is_held, has_memory, is_metered, is_in_total;
 };
 
@@ -33,9 +33,9 @@ typedef struct gpu_sums *gpu_sums_finder(const struct scan *scan, const struct s
 /* Adds each selected row of the scope's plan to its sums. */
 void gpu_usage_sum(struct reading *reading, gpu_sums_finder *find, void *data);
 
-/* Adds the GPUs' energy to a row's energy_j, and to its energy_with_idle_j unless that is NULL. */
+/* Adds the GPUs' energy to a row's energy_j, energy_with_idle_j (or NULL) and energy_error_j. */
 void gpu_usage_add_energy(const struct gpu_sums *sums, struct value *energy,
-                          struct value *with_idle);
+                          struct value *with_idle, struct value *error);
 
 /* What an answer's rows have and lack. Starts as zeros. */
 struct gpu_gaps {

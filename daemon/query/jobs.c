@@ -308,7 +308,7 @@ static void complete(struct job *job, struct scan *meters)
     values[ENERGY_ERROR_J] = sampled_energy_error(&job->time, true, job->covered);
     values[NODE_ENERGY_ERROR_J] =
         value_if(values[NODE_ENERGY_J].is_set, fmin(sqrt(variance), 0x1p62));
-    gpu_usage_add_energy(&job->gpu, &values[ENERGY_J], NULL);
+    gpu_usage_add_energy(&job->gpu, &values[ENERGY_J], NULL, &values[ENERGY_ERROR_J]);
 }
 
 static void write_table(struct listing *listing)

@@ -268,7 +268,7 @@ static void write_values(struct reading *reading, struct value *values, const st
     derived_write(reading->derived, derived_sums_of(reading, group), values);
     values += derived_count(reading->derived);
     sampled_write_energy(reading->request, values, &sums->time, group->covered);
-    gpu_usage_add_energy(&sums->gpu, &values[0], &values[1]);
+    gpu_usage_add_energy(&sums->gpu, &values[0], &values[1], &values[2]);
     gpu_usage_write(&sums->gpu, values + FIRST_OF_GPU - ENERGY_J, gaps);
     if (reading->scope->has_steps)
         write_power(reading, values, group->key.time_s);

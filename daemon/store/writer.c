@@ -184,7 +184,7 @@ static void write_gpus(struct writer *writer, const struct window *window, int64
                    integer(ids_series(writer->ids, &(struct series_key){ row->process })),
                    integer(row->gpu), integer(row->in_total), integer(row->rated_ns),
                    integer(row->busy_ns), integer(row->memory_bytes), integer(row->is_metered),
-                   integer(row->energy_uj), integer(row->idle_uj)));
+                   integer(row->energy_uj), integer(row->idle_uj), integer(row->error_uj)));
 }
 
 static void write_memory(struct writer *writer, const struct memory_row *row, int64_t time_s)

@@ -388,6 +388,7 @@ CREATE TABLE gpu_usage (
     metered INTEGER NOT NULL,
     energy_uj INTEGER NOT NULL,
     idle_uj INTEGER NOT NULL,
+    error_uj INTEGER NOT NULL, -- of energy_uj
     PRIMARY KEY (step_s, time_s, series, gpu)
 ) WITHOUT ROWID;
 

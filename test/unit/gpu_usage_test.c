@@ -220,6 +220,20 @@ static void test_a_gpu_alone_gives_work_on_cpus_no_energy(void **state)
     assert_rows(bench->db, ADMINISTRATOR, "jobs", "job,energy_j;b,;a,100.0;");
 }
 
+static void test_the_error_covers_kernels_that_differ_in_power(void **state)
+{
+    struct bench *bench = *state;
+
+    /* Alice's draw 300 W and Bob's 200 W, each for half of the time. */
+    rest(bench);
+    run(bench, 0, IDLE_W + 250, CLIENTS({ 1, 1, 0.5, 1 }, { 3, 3, 0.5, 1 }));
+    run(bench, 1, IDLE_W + 250, CLIENTS({ 2, 2, 1, 1 }));
+    close_second(bench);
+    assert_in_range(store_rig_ask(bench->rig, BOB, "jobs", "energy_error_j"), 25, 50);
+    /* Alone on a GPU, only idle power is in doubt. */
+    assert_in_range(store_rig_ask(bench->rig, ALICE, "usage gpu=1", "energy_error_j"), 1, 10);
+}
+
 static void test_idle_power_ignores_cooling_and_unseen_programs(void **state)
 {
     struct bench *bench = *state;
@@ -303,6 +317,7 @@ int main(void)
         TEST(test_without_utilisation_shares_are_equal_and_say_so),
         TEST(test_a_gpu_inside_another_meter_is_not_added_again),
         TEST(test_a_gpu_alone_gives_work_on_cpus_no_energy),
+        TEST(test_the_error_covers_kernels_that_differ_in_power),
         TEST(test_idle_power_ignores_cooling_and_unseen_programs),
         TEST(test_energy_goes_to_nobody_once_the_list_of_processes_is_old),
         TEST(test_nothing_is_lost_to_rounding),
