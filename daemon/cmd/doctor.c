@@ -265,6 +265,7 @@ int command_doctor(int argc, char **argv, GError **error)
     g_autoptr(Opener) opener = opener_new_local(settings.sys_root);
     g_autoptr(GString) report = g_string_new(NULL);
 
+    opener_disclaim_counters();
     g_string_printf(report, "What you (uid %u) can measure on %s:\n\n", geteuid(), settings.node);
     struct cpu_kinds *kinds = cpu_kinds_read(settings.sys_root);
     bool can_run = examine(&(struct doctor){ opener, report, kinds }, &settings);

@@ -11,6 +11,7 @@
 #include "collect/uncore.h"
 #include "model/each.h"
 #include "model/formula.h"
+#include "opener/descriptor.h"
 #include "query/format.h"
 
 #define TRIAL_RATE_HZ 99
@@ -207,6 +208,7 @@ static bool run(const char *word, const char *format_name, const char *sys_root,
     g_autofree char *glob = g_strdup_printf(strpbrk(valid, "*?") ? "%s" : "*%s*", valid);
     g_autoptr(GPatternSpec) pattern = g_pattern_spec_new(glob);
     g_autoptr(Opener) opener = opener_new_local(sys_root);
+    G_GNUC_UNUSED g_auto(Descriptor) disclaimer_fd = opener_disclaim_counters();
     const char *const kinds[] = { "group", "generic", "sysfs", "uncore", "libpfm4", NULL };
     const char *kind = g_strv_contains(kinds, valid) ? valid : NULL;
     json_auto_t *answer = list(&(struct listing){ sys_root, groups, pattern, kind, opener });

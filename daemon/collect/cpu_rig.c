@@ -29,11 +29,15 @@ static void open_counter(struct cpu_rig *rig, const struct rig_plan *plan, unsig
     struct cpu_event *event = &rig->events[index];
 
     request.leader_fd = partner ? MAX(rig->events[partner].fd, 0) : 0;
+    int failure = cpu_event_open(event, plan->opener, plan->kinds, request);
+
     /* The two may need one and the same counter. */
-    if (cpu_event_open(event, plan->opener, plan->kinds, request) && request.leader_fd) {
+    if (failure && request.leader_fd) {
         request.leader_fd = 0;
-        cpu_event_open(event, plan->opener, plan->kinds, request);
+        failure = cpu_event_open(event, plan->opener, plan->kinds, request);
     }
+    rig->was_hindered |= failure == EBUSY || failure == ETIMEDOUT || failure == EMFILE ||
+                         failure == ENFILE || failure == ENOMEM || failure == EAGAIN;
     if (event->fd >= 0 && !event->only_counts)
         ioctl(event->fd, PERF_EVENT_IOC_SET_OUTPUT, rig->events[EVENT_CPU_CLOCK].fd);
 }
@@ -90,6 +94,7 @@ void cpu_rig_close(struct cpu_rig *rig, const struct rig_plan *plan)
 
 void cpu_rig_open_hardware(struct cpu_rig *rig, const struct rig_plan *plan)
 {
+    rig->was_hindered = false;
     open_counters(rig, plan, true);
     rig->has_hardware = true;
 }

@@ -18,8 +18,9 @@ struct cpu_rig {
     int number;
     struct ring ring; /* without a page while the CPU is offline */
     bool has_hardware;
-    bool has_samples; /* in this window */
-    uint64_t busy_ns; /* the same */
+    bool was_hindered; /* one of those did not open, for a reason that may pass */
+    bool has_samples;  /* in this window */
+    uint64_t busy_ns;  /* the same */
     struct cpu_event events[EVENTS_MAX + 1];
 };
 

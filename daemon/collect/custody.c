@@ -48,15 +48,6 @@ static void look(struct opener *opener, void *errand, void *unused)
         eventfd_write(custody->wake_fd, 1);
 }
 
-static bool has_hardware(const struct sampler *sampler)
-{
-    EACH (struct sampled_event, event, sampler_events(sampler)) {
-        if (sampled_is_hardware(event))
-            return true;
-    }
-    return false;
-}
-
 static struct source_row *own_source(const struct custody *custody)
 {
     struct source_row *source = (void *)custody->sources->data;
@@ -76,7 +67,9 @@ struct custody *custody_new(struct sampler *sampler, const struct opener *opener
         .rule = rule,
         .sources = sources,
         .wake_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK),
-        .report = { has_hardware(sampler) ? CUSTODY_COUNTING : CUSTODY_NO_COUNTERS, time(NULL) },
+        .report = { event_set_has_hardware(sampler_events(sampler)) ? CUSTODY_COUNTING
+                                                                    : CUSTODY_NO_COUNTERS,
+                    time(NULL) },
         .lookers = errands_new(opener, 1, look, NULL),
         .wish = is_paused,
     };

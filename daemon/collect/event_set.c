@@ -1,6 +1,6 @@
 #include "collect/event_set.h"
 
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include "collect/cpu_event.h"
 #include "collect/event_names.h"
@@ -159,9 +159,6 @@ static bool add_counters(struct opener *opener, const struct event_wish *wish,
         if (spec->type != PERF_TYPE_SOFTWARE)
             g_string_append_printf(names, "%s%s", names->len ? ", " : "", spec->name);
     }
-    /* So that a daemon keeps its own. */
-    if (!names->len)
-        memfd_create(PERF_USER_SOFTWARE_MARK, MFD_CLOEXEC);
     if (only_counts)
         g_string_append(names, "; shared out by CPU time, since the PMU cannot sample");
     add_source(sources, "counters", names->len,
@@ -171,15 +168,27 @@ static bool add_counters(struct opener *opener, const struct event_wish *wish,
     return true;
 }
 
+bool event_set_has_hardware(const GArray *events)
+{
+    EACH (struct sampled_event, event, events) {
+        if (sampled_is_hardware(event))
+            return true;
+    }
+    return false;
+}
+
 GArray *event_set_choose(struct opener *opener, const struct event_wish *wish, GArray *sources,
                          GError **error)
 {
     g_autoptr(GArray) events = g_array_new(FALSE, FALSE, sizeof(struct sampled_event));
     g_autoptr(GArray) defaults = event_names_parse(DEFAULT_COUNTERS, NULL);
+    int disclaimer_fd = opener_disclaim_counters();
 
     if (!add_clock(opener, wish, events, sources, error) ||
         !add_counters(opener, wish, wish->counters ? wish->counters : defaults, events, sources,
                       error))
         return NULL;
+    if (event_set_has_hardware(events))
+        close(disclaimer_fd);
     return g_steal_pointer(&events);
 }

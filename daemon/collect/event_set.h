@@ -37,3 +37,4 @@ struct event_wish {
  * default counter that is refused is left out; the clock or a named one is an error. */
 GArray *event_set_choose(struct opener *opener, const struct event_wish *wish, GArray *sources,
                          GError **error);
+bool event_set_has_hardware(const GArray *events);

@@ -16,6 +16,7 @@
 #define CPUS_MAX 8192
 /* The rings fill while counters are opened, so a large node gets them over several passes. */
 #define OPENING_NS (5 * NS_PER_MS)
+#define RETRY_GAP_S 10
 
 struct sampler {
     struct rig_plan plan;
@@ -359,6 +360,10 @@ void sampler_close_window(struct sampler *sampler, struct batch *batch)
     batch->samples_kernel = !clock->spec.exclude_kernel;
     if (sampler->hotplug_fd >= 0)
         follow_hotplug(sampler);
-    for (int i = 0; i < sampler->cpu_count; i++)
-        sampler->rigs[i].has_samples = false;
+    for (struct cpu_rig *rig = sampler->rigs; rig < sampler->rigs + sampler->cpu_count; rig++) {
+        rig->has_samples = false;
+        /* The next sampler_hold_counters() tries them all again. */
+        if (rig->was_hindered && !is_tree(sampler) && batch->window->time_s % RETRY_GAP_S == 0)
+            cpu_rig_close_hardware(rig, &sampler->plan);
+    }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <glib.h>
+#include <sys/mman.h>
 
 #include "model/event_spec.h"
 #include "model/process_facts.h"
@@ -99,6 +100,12 @@ void opener_release_gpus(struct opener *opener);
 
 /* A process that holds a memfd of this name says that its perf events need no hardware. */
 #define PERF_USER_SOFTWARE_MARK "phasor-no-counters"
+
+/* So that a daemon keeps its counters while we only try events. Closing the result ends that. */
+static inline int opener_disclaim_counters(void)
+{
+    return memfd_create(PERF_USER_SOFTWARE_MARK, MFD_CLOEXEC);
+}
 
 struct perf_user {
     uint32_t pid, parent_pid;

@@ -44,7 +44,8 @@ static const struct column measures[MEASURES] = {
 struct sums {
     struct cpu_time time;
     struct gpu_sums gpu;
-    int64_t counts[]; /* and then a struct derived_sums for each derived column */
+    uint64_t uncovered; /* what any of its windows lacks */
+    int64_t counts[];   /* and then a struct derived_sums for each derived column */
 };
 
 static struct derived_sums *derived_sums_of(const struct reading *reading,
@@ -113,6 +114,7 @@ static inline void add_amount(const struct reading *reading, struct group *group
     struct sums *sums = (struct sums *)group->sums;
 
     group->covered |= amount->covered;
+    sums->uncovered |= ~amount->covered;
     derived_add(reading->derived, derived_sums_of(reading, group),
                 amount->event ? amount->counter : DERIVED_CPU_TIME, amount->time.samples,
                 amount->time.cpu_ns);
@@ -121,7 +123,6 @@ static inline void add_amount(const struct reading *reading, struct group *group
         coverage_add_work(reading->coverage, amount->time.cpu_ns);
     } else if (amount->counter < reading->coverage->counters->len) {
         add_saturating(&sums->counts[amount->counter], amount->time.cpu_ns);
-        group->covered |= UINT64_C(1) << amount->counter;
     }
 }
 
@@ -256,6 +257,19 @@ static void write_power(const struct reading *reading, struct value *values, int
         value_real(values[ENERGY_ERROR_J - ENERGY_J].integer / metered_us);
 }
 
+/* A count is shown for whatever part was measured, but 0 only if all was. */
+static void settle_counters(struct group *group, size_t counter_count)
+{
+    const struct sums *sums = (const struct sums *)group->sums;
+
+    for (size_t i = 0; i < counter_count; i++) {
+        if (sums->counts[i])
+            group->covered |= UINT64_C(1) << i;
+        else
+            group->covered &= ~(sums->uncovered & UINT64_C(1) << i);
+    }
+}
+
 static void write_values(struct reading *reading, struct value *values, const struct group *group,
                          struct gpu_gaps *gaps)
 {
@@ -264,7 +278,7 @@ static void write_values(struct reading *reading, struct value *values, const st
     *values++ = value_integer(sums->time.samples);
     *values++ = value_if(group->covered & COVERED_CPU_TIME, sums->time.cpu_ns);
     for (size_t i = 0; i < reading->coverage->counters->len; i++)
-        *values++ = value_if(group->covered >> i & 1 || sums->counts[i], sums->counts[i]);
+        *values++ = value_if(group->covered >> i & 1, sums->counts[i]);
     derived_write(reading->derived, derived_sums_of(reading, group), values);
     values += derived_count(reading->derived);
     sampled_write_energy(reading->request, values, &sums->time, group->covered);
@@ -285,6 +299,7 @@ static void write_table(struct reading *reading, const struct groups *groups)
         struct group *group = groups->all->pdata[i];
 
         group->covered |= ((struct sums *)group->sums)->gpu.is_in_total ? COVERED_ENERGY : 0;
+        settle_counters(group, reading->coverage->counters->len);
         write_values(reading, groups_add_row(groups, group), group, &gaps);
         sampled_add_cpu_time(&total, &((const struct sums *)group->sums)->time);
         given |= group->covered;

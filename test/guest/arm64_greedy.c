@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define COUNTERS_MAX 64
-#define MEASURED_MS 200
+#define MEASURED_MS 100
 
 struct reading {
     uint64_t count, enabled_ns, running_ns;

@@ -1,5 +1,5 @@
 /* Runs a known number of instructions in two phases: 400 million in `short`, 1200 in `long`.
- * They take many turns or, with an argument, one each. */
+ * They take many turns; or with an argument one each, of that percentage. */
 #include <phasor.h>
 #include <stdlib.h>
 
@@ -32,8 +32,10 @@ static __attribute__((noinline)) void run_long(long instructions)
 int main(int argc, char **argv)
 {
     if (argc > 1) {
-        run_short(TURNS * MILLION);
-        run_long(3 * MILLION * TURNS);
+        long instructions = TURNS * MILLION / 100 * strtol(argv[1], NULL, 10);
+
+        run_short(instructions);
+        run_long(3 * instructions);
         return 0;
     }
     /* Under an exact clock, turns of one length would keep step with the sampling period. The

@@ -3,7 +3,6 @@
 
 #include <linux/perf_event.h>
 #include <sched.h>
-#include <sys/mman.h>
 
 #include "collect/rivals.h"
 #include "model/each.h"
@@ -65,7 +64,7 @@ static void hold_event(void)
 
 static void hold_event_and_mark(void)
 {
-    memfd_create(PERF_USER_SOFTWARE_MARK, 0);
+    opener_disclaim_counters();
     hold_event();
 }
 

@@ -93,6 +93,22 @@ static void test_counter_that_missed_part_of_a_window_gives_no_zero_there(void *
     assert_quality(db, "usage", "\"counters_yielded_s\": 1");
 }
 
+static void test_only_answers_that_lack_counts_hear_of_a_pause(void **state)
+{
+    g_autoptr(sqlite3) db = two_jobs();
+
+    query_store_run(db, "INSERT INTO event VALUES (1, 'cycles');"
+                        "INSERT INTO coverage SELECT 1, t, 1, 1, NS(1), NS(1) FROM second "
+                        "WHERE t < T0 + 40;"
+                        "INSERT INTO loss VALUES (1, T0 + 50, 1, 0, 'counters_paused_s', 1)");
+    g_autofree char *untouched = query_store_quality(db, ADMINISTRATOR, "usage pid=12");
+
+    assert_null(strstr(untouched, "pause"));
+    assert_quality(db, "usage", "\"counters_paused_s\": 1");
+    assert_rows(db, 0, "usage pid=12", "cycles;0;");
+    assert_rows(db, 0, "usage", "samples,cycles;80,;");
+}
+
 static void test_states_and_inferred_phases_are_marked(void **state)
 {
     g_autoptr(sqlite3) db = two_jobs();
@@ -342,6 +358,7 @@ int main(void)
         cmocka_unit_test(test_pages_follow_one_order_with_nulls_last),
         cmocka_unit_test(test_counter_is_null_only_where_it_was_not_measured),
         cmocka_unit_test(test_counter_that_missed_part_of_a_window_gives_no_zero_there),
+        cmocka_unit_test(test_only_answers_that_lack_counts_hear_of_a_pause),
         cmocka_unit_test(test_states_and_inferred_phases_are_marked),
         cmocka_unit_test(test_energy_is_null_without_a_meter_and_an_estimate_with_one),
         cmocka_unit_test(test_domains_inside_others_are_never_added),
