@@ -6,6 +6,9 @@
 
 /* The two times are not always read at one moment. */
 #define LEAST_WAIT 0.01
+/* Taking turns gives an event more than this. One that got less was shut out by a process's pinned
+ * events, and scaling would charge that process's work to the others. */
+#define LONGEST_WAIT 0.97
 
 void tally_read(struct tally_cpu *cpu, uint64_t running_ns, uint64_t possible_ns)
 {
@@ -14,6 +17,8 @@ void tally_read(struct tally_cpu *cpu, uint64_t running_ns, uint64_t possible_ns
     cpu->waited = 1 - (double)running_ns / possible_ns;
     if (cpu->waited < LEAST_WAIT)
         cpu->waited = 0;
+    if (cpu->waited > LONGEST_WAIT)
+        cpu->waited = 1;
 }
 
 double tally_scale(const struct tally_cpu *cpu)

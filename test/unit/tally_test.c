@@ -13,6 +13,8 @@ static void test_scale_makes_up_for_the_turns_of_others(void **state)
 
     tally_read(&cpu, 250, 1000);
     assert_near(tally_scale(&cpu), 4, 1e-9);
+    tally_read(&cpu, 5, 1000);
+    assert_near(tally_scale(&cpu), 1, 0);
     tally_read(&cpu, 995, 1000);
     assert_near(tally_scale(&cpu), 1, 0);
     tally_read(&cpu, 1010, 1000);
