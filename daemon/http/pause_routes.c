@@ -15,7 +15,6 @@ static bool identify(const struct exchange *exchange, struct pause *pause, GErro
     /* It is this node's own programs that need its counters. */
     if (!exchange->is_local)
         return error_set(error, ERROR_DENIED, "pause and resume work on the Unix socket only");
-    *pause = (struct pause){ exchange->uid };
     if (g_strlcpy(pause->name, name, sizeof pause->name) >= sizeof pause->name ||
         !g_regex_match_simple("\\A[!-~]*\\z", name, G_REGEX_RAW, 0))
         return error_set(error, ERROR_INVALID,
@@ -48,7 +47,7 @@ json_t *pause_routes_pause(const struct exchange *exchange, GError **error)
 {
     const struct service *service = exchange->service;
     bool is_administrator = routes_is_administrator(exchange);
-    struct pause pause;
+    struct pause pause = { exchange->uid };
 
     if (!identify(exchange, &pause, error) || !choose_end(exchange, &pause, error))
         return NULL;
@@ -72,7 +71,7 @@ json_t *pause_routes_resume(const struct exchange *exchange, GError **error)
 {
     const char *all = routes_value(exchange, "all");
     bool is_administrator = routes_is_administrator(exchange);
-    struct pause pause;
+    struct pause pause = { exchange->uid };
 
     if (!identify(exchange, &pause, error))
         return NULL;
