@@ -12,17 +12,6 @@
 #define LONE_EDGE_VARIANCE (1.0 / 4)
 #define NO_TICK UINT32_MAX
 
-/* A sample of CPU time. It stands for one period around its time, within the window. */
-struct tick {
-    uint64_t start_ns;
-    uint32_t row;
-    uint32_t previous; /* the tick before it on its CPU */
-    float time_ns;
-    float edge_variance; /* 0 if no agent counts its calls */
-    uint16_t cpu;
-    bool is_exact; /* the ticks of its thread and phase add up to the agent's total */
-};
-
 /* One thread's time in one phase, or in all of them. */
 struct stint {
     double sampled_ns, exact_ns, calls;
@@ -78,6 +67,7 @@ static void add_ticks(struct activity *activity)
                              i,
                              *previous - 1,
                              row->usage.amount,
+                             row->usage.amount,
                              0,
                              row->usage.cpu };
 
@@ -90,7 +80,7 @@ static void *stint_key(int64_t process, uint32_t tid, const struct phase_path *p
 {
     uint64_t key = hash_mix(thread_key(process, tid), path->origin == PHASE_USER ? 0 : site);
 
-    return GSIZE_TO_POINTER(hash_text(key, path->name));
+    return GSIZE_TO_POINTER(hash_mix(key, path->name_hash));
 }
 
 /* Stint 0 is none. */

@@ -22,11 +22,24 @@ static inline bool reach_has(const struct reach *reach, int32_t cpu)
     return !reach->has || ((unsigned)cpu < reach->size && reach->has[cpu]);
 }
 
+/* A sample of CPU time. It stands for one period around its time, within the window. */
+struct tick {
+    uint64_t start_ns;
+    uint32_t row;
+    uint32_t previous;   /* the tick before it on its CPU */
+    float amount_ns;     /* as in its row */
+    float time_ns;       /* the same, or better where an agent knows */
+    float edge_variance; /* 0 if no agent counts its calls */
+    uint16_t cpu;
+    bool is_exact; /* the ticks of its thread and phase add up to the agent's total */
+};
+
 struct activity {
     struct window *window;
     struct span span;
     uint8_t *terms; /* by code row */
-    GArray *ticks, *unsampled;
+    GArray *ticks;
+    GArray *unsampled; /* the numbers of the rows that have CPU time and no sample */
 };
 
 /* Returns the terms that went to new candidates. */

@@ -72,9 +72,9 @@ static uint64_t own_key(const struct code_row *row)
 
     if (!goes_by_phase(series))
         return hash_mix(key, is_waiting(series) ? 0 : row->function) | 1;
-    if (phase_path_family(series->path) == FAMILY_OPENMP && !is_waiting(series))
+    if (row->site && !is_waiting(series) && phase_path_family(series->path) == FAMILY_OPENMP)
         key = hash_mix(key, row->site & PAGE_MASK);
-    return hash_text(key, series->path->name) | 1;
+    return hash_mix(key, series->path->name_hash) | 1;
 }
 
 static char *own_name(const struct candidates *candidates, const struct code_row *row)
@@ -127,7 +127,8 @@ struct round {
     const struct code_row *rows;
     guint row_count;
     uint8_t *terms;
-    uint64_t *keys; /* 0 for a row that has no CPU time, or has its term */
+    uint64_t *keys;         /* 0 for a row that has no CPU time, or has its term */
+    const int64_t *amounts; /* those of the rows, which are too large to pass over often */
     uint64_t salt, used, renewed;
     int64_t least_ns;
 };
@@ -142,7 +143,7 @@ static void give_terms(struct round *round)
         round->terms[i] = term;
         round->keys[i] = 0;
         round->used |= TERM_BIT(term);
-        round->candidates->of[term].score_ns += round->rows[i].usage.amount;
+        round->candidates->of[term].score_ns += round->amounts[i];
     }
 }
 
@@ -198,8 +199,11 @@ uint64_t candidates_choose(struct candidates *candidates, const struct window *w
                            uint8_t *terms)
 {
     g_autofree uint64_t *keys = g_new0(uint64_t, window->code->len);
+    g_autofree uint64_t *rest_keys = g_new(uint64_t, window->code->len);
+    g_autofree int64_t *amounts = g_new(int64_t, window->code->len);
     struct round round = {
-        candidates, (void *)window->code->data, window->code->len, terms, keys, window->time_s
+        candidates,    (void *)window->code->data, window->code->len, terms, keys, amounts,
+        window->time_s
     };
     int64_t cpu_ns = 0;
 
@@ -211,12 +215,14 @@ uint64_t candidates_choose(struct candidates *candidates, const struct window *w
         if (round.rows[i].usage.event != EVENT_CPU_CLOCK)
             continue;
         keys[i] = own_key(&round.rows[i]);
-        cpu_ns += round.rows[i].usage.amount;
+        rest_keys[i] = hash_mix(round.rows[i].owner, STATES) | 1;
+        amounts[i] = round.rows[i].usage.amount;
+        cpu_ns += amounts[i];
     }
     round.least_ns = LEAST_SHARE * cpu_ns;
     choose(&round, false);
     for (guint i = 0; i < round.row_count; i++)
-        keys[i] = keys[i] ? hash_mix(round.rows[i].owner, STATES) | 1 : 0;
+        keys[i] = keys[i] ? rest_keys[i] : 0;
     choose(&round, true);
     return round.renewed;
 }

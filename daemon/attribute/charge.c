@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "model/each.h"
-#include "model/search.h"
 #include "model/units.h"
 
 #define UJ_PER_WATT_NS 1e-3
@@ -13,43 +12,54 @@
  * or a disk's. */
 #define MOST_OF_EXPECTED 4
 
+/* A code row's CPU time on the domain's CPUs, while they were measured. */
+struct item {
+    uint32_t row;
+    float time_ns;
+};
+
 /* The work of one window. */
 struct work {
-    double unsampled_share;
+    GArray *items;
     double time_ns[TERMS], all_ns;
     double expected_uj, error_uj; /* at its prices */
 };
 
-/* The row's CPU time on the domain's CPUs, while they were measured. */
-static double counted_ns(const struct charge *charge, const struct work *work,
-                         const struct code_row *row)
+static GArray *list_items(const struct charge *charge, int64_t span_ns)
 {
-    const GArray *all = charge->takings->spans;
-    const struct span *spans = (void *)all->data, *window = &charge->activity->span;
+    const struct activity *activity = charge->activity;
+    const struct span *span = (void *)charge->takings->spans->data;
+    guint spans_left = charge->takings->spans->len, count = 0;
+    uint64_t half_ns = MIN(activity->window->metering.period_ns, activity->window->span_ns) / 2;
+    double unsampled_share = activity_unsampled_share(activity, charge->reach) * span_ns /
+                             MAX(activity->window->span_ns, 1);
+    GArray *all = g_array_set_size(g_array_new(FALSE, FALSE, sizeof(struct item)),
+                                   activity->ticks->len + activity->unsampled->len);
+    struct item *items = (void *)all->data;
 
-    if (row->usage.event != EVENT_CPU_CLOCK || !all->len)
-        return 0;
-    if (!row->usage.samples)
-        return row->usage.amount * work->unsampled_share;
-    uint64_t at_ns = CLAMP(row->time_ns, window->start_ns, window->end_ns - 1);
-    size_t next = SEARCH_FIRST(i, all->len, spans[i].end_ns > at_ns);
+    EACH (struct tick, tick, activity->ticks) {
+        uint64_t at_ns = tick->start_ns + half_ns;
 
-    return reach_has(charge->reach, row->usage.cpu) && next < all->len &&
-                   spans[next].start_ns <= at_ns
-               ? row->usage.amount
-               : 0;
+        for (; spans_left && span->end_ns <= at_ns; spans_left--)
+            span++;
+        if (spans_left && span->start_ns <= at_ns && reach_has(charge->reach, tick->cpu))
+            items[count++] = (struct item){ tick->row, tick->amount_ns };
+    }
+    EACH (uint32_t, row, activity->unsampled)
+        items[count++] = (struct item){
+            *row, unsampled_share *
+                      g_array_index(activity->window->code, struct code_row, *row).usage.amount
+        };
+    return g_array_set_size(all, count);
 }
 
 static struct work sum_work(const struct charge *charge, int64_t span_ns)
 {
-    const struct activity *activity = charge->activity;
-    struct work work = { activity_unsampled_share(activity, charge->reach) * span_ns /
-                             MAX(activity->window->span_ns, 1),
+    struct work work = { list_items(charge, span_ns),
                          { [TERM_OTHER] = charge->takings->other_ns } };
-    const uint8_t *term = activity->terms;
 
-    EACH (struct code_row, row, activity->window->code)
-        work.time_ns[*term++] += counted_ns(charge, &work, row);
+    EACH (struct item, item, work.items)
+        work.time_ns[charge->activity->terms[item->row]] += item->time_ns;
     for (int i = TERM_OTHER; i < TERMS; i++) {
         work.all_ns += work.time_ns[i];
         work.expected_uj += work.time_ns[i] * charge->prices->power_w[i] * UJ_PER_WATT_NS;
@@ -127,35 +137,26 @@ static enum energy_rule rule_of(const struct charge *charge, int term)
 static void charge_rows(const struct charge *charge, const struct work *work,
                         const struct rates *rates, int64_t attributed_uj)
 {
-    const uint8_t *terms = charge->activity->terms;
     int64_t given_uj = 0, given_idle_uj = 0, by_term_uj[TERMS] = { 0 };
     double sum_uj = 0, idle_sum_uj = 0;
-    struct usage_row *last = NULL;
-    int last_term = 0;
 
-    EACH (struct code_row, row, charge->activity->window->code) {
-        double time_ns = counted_ns(charge, work, row);
-        int term = *terms++;
+    EACH (struct item, item, work->items) {
+        struct due *due = &charge->bill->dues[item->row];
+        int term = charge->activity->terms[item->row];
 
-        if (time_ns <= 0)
-            continue;
-        sum_uj += time_ns * rates->energy_uj[term];
-        idle_sum_uj += time_ns * rates->idle_uj;
-        int64_t energy_uj = MIN((int64_t)sum_uj, attributed_uj) - given_uj;
+        sum_uj += item->time_ns * rates->energy_uj[term];
+        idle_sum_uj += item->time_ns * rates->idle_uj;
+        int64_t until_uj =
+            item + 1 == item_end ? attributed_uj : MIN((int64_t)sum_uj, attributed_uj);
 
-        last = &row->usage;
-        last_term = term;
-        given_uj += energy_uj;
-        by_term_uj[term] += energy_uj;
-        last->energy_uj += energy_uj;
-        last->idle_uj += (int64_t)idle_sum_uj - given_idle_uj;
+        by_term_uj[term] += until_uj - given_uj;
+        due->energy_uj += until_uj - given_uj;
+        given_uj = until_uj;
+        due->idle_uj += (int64_t)idle_sum_uj - given_idle_uj;
         given_idle_uj = (int64_t)idle_sum_uj;
-        last->error_uj += (int64_t)(time_ns * rates->error_uj[term]);
-        last->job_error_uj += (int64_t)(time_ns * rates->job_error_uj[term]);
+        due->error_uj += item->time_ns * rates->error_uj[term];
+        due->job_error_uj += item->time_ns * rates->job_error_uj[term];
     }
-    if (last)
-        last->energy_uj += attributed_uj - given_uj;
-    by_term_uj[last_term] += attributed_uj - given_uj;
     for (int term = TERM_REST; term < TERMS; term++)
         charge->bill->energy_uj[term][rule_of(charge, term)] += by_term_uj[term];
 }
@@ -208,6 +209,7 @@ void charge_split(const struct charge *charge, int64_t energy_uj, struct energy_
         sums->unfitted_ns = takings->span_ns;
     if (charge->bill)
         charge_rows(charge, &work, &rates, attributed_uj);
+    g_array_unref(work.items);
 }
 
 static void add_rule(struct window *window, int64_t process, enum energy_rule rule,
@@ -218,18 +220,24 @@ static void add_rule(struct window *window, int64_t process, enum energy_rule ru
                            ((struct rule_row){ process, rule, g_strdup(name), energy_uj }));
 }
 
-void charge_write_rules(const struct activity *activity, const struct candidates *candidates,
-                        const struct bill *bill)
+void charge_settle(const struct activity *activity, const struct candidates *candidates,
+                   const struct bill *bill)
 {
     g_autoptr(GHashTable) rest_places = g_hash_table_new(NULL, NULL); /* by owner */
     struct window *window = activity->window;
     const uint8_t *terms = activity->terms;
+    const struct due *dues = bill->dues;
     int64_t first_process[TERMS] = { 0 };
 
     EACH (struct code_row, row, window->code) {
         int64_t process = row->usage.series.process;
+        const struct due *due = dues++;
         int term = *terms++;
 
+        row->usage.energy_uj = due->energy_uj;
+        row->usage.idle_uj = due->idle_uj;
+        row->usage.error_uj = due->error_uj;
+        row->usage.job_error_uj = due->job_error_uj;
         if (!row->usage.energy_uj)
             continue;
         first_process[term] = MIN(process, first_process[term] ?: process);

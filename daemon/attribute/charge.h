@@ -13,8 +13,14 @@ struct takings {
     GArray *spans;   /* the rest of span_ns, in order */
 };
 
-/* What the domains in the total have charged to a window's code rows. Starts as zeros. */
+struct due {
+    int64_t energy_uj, idle_uj;
+    float error_uj, job_error_uj;
+};
+
+/* What the domains in the total have charged to a window. Starts as zeros. */
 struct bill {
+    struct due *dues; /* by code row */
     int64_t energy_uj[TERMS][RULES];
 };
 
@@ -24,12 +30,12 @@ struct charge {
     const struct reach *reach;
     const struct prices *prices;
     const struct takings *takings;
-    struct bill *bill; /* or NULL, to leave the code rows alone */
+    struct bill *bill; /* or NULL, for a domain outside the total */
 };
 
-/* Adds exactly energy_uj to the row's three parts, and what is attributed to the code rows. */
+/* Adds exactly energy_uj to the row's three parts, and what is attributed to the bill. */
 void charge_split(const struct charge *charge, int64_t energy_uj, struct energy_row *sums);
 
-/* Adds the window's rule rows. */
-void charge_write_rules(const struct activity *activity, const struct candidates *candidates,
-                        const struct bill *bill);
+/* Writes the bill into the window's code rows, and adds its rule rows. */
+void charge_settle(const struct activity *activity, const struct candidates *candidates,
+                   const struct bill *bill);

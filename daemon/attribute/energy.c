@@ -194,7 +194,8 @@ static void split(struct energy *energy, const struct domain_model *model,
 
 static void finish_window(struct energy *energy, struct activity *activity)
 {
-    struct bill bill = { 0 };
+    g_autofree struct due *dues = g_new0(struct due, activity->window->code->len);
+    struct bill bill = { dues };
 
     EACH_POINTER (struct domain_model, model, energy->models) {
         const struct domain *domain = model->domain;
@@ -210,7 +211,7 @@ static void finish_window(struct energy *energy, struct activity *activity)
     }
     EACH_POINTER (struct domain_model, model, energy->models)
         domain_model_forget(model, activity);
-    charge_write_rules(activity, energy->candidates, &bill);
+    charge_settle(activity, energy->candidates, &bill);
     phase_energy_add(activity->window);
 }
 

@@ -268,7 +268,7 @@ static void write_prices(struct prices *prices, const struct problem *problem,
 void prices_fit(struct prices *prices, const struct moments *moments)
 {
     struct problem problem = { 0 };
-    struct belief apart, tied;
+    struct belief apart = { 0 }, tied;
     int leaders[TERMS] = { 0 };
 
     if (moments->products.at[TERM_IDLE][MOMENT_POWER] <= 0)

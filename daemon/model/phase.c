@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <string.h>
 
+#include "model/hash.h"
+
 struct phase_path *phase_path_new(struct phase_path *parent, const char *name,
                                   enum phase_origin origin)
 {
@@ -15,6 +17,10 @@ struct phase_path *phase_path_new(struct phase_path *parent, const char *name,
     path->serial = g_atomic_pointer_add(&last_serial, 1) + 1;
     path->parent = phase_path_ref(parent);
     path->origin = origin;
+    path->name_hash = hash_text(0, text);
+    path->reported_hash = parent ? parent->reported_hash : 0;
+    if (origin != PHASE_INFERRED)
+        path->reported_hash = hash_mix(path->reported_hash, path->name_hash);
     memcpy(path->name, text, size_bytes);
     return path;
 }

@@ -13,6 +13,8 @@ enum phase_origin {
 struct phase_path {
     int references;
     uint64_t serial; /* never reused, unlike its address */
+    /* The same in each thread's copy: of its name, and of all its names that are not inferred. */
+    uint64_t name_hash, reported_hash;
     struct phase_path *parent;
     enum phase_origin origin;
     char name[];

@@ -210,9 +210,9 @@ static void test_tasks_far_shorter_than_a_reading_get_their_own_energy(void **st
 }
 
 /* Each reading then averages 4,000 tasks, whose mix hardly varies. */
-static void test_one_reading_a_second_takes_most_of_an_hour_for_that(void **state)
+static void test_one_reading_a_second_takes_twenty_minutes_for_that(void **state)
 {
-    struct replay_setup setup = four_kinds(dataflow, 2400, 0);
+    struct replay_setup setup = four_kinds(dataflow, 1200, 0);
 
     setup.is_daemon = true;
     g_autoptr(Replay) replay = replay_run(setup);
@@ -303,6 +303,20 @@ static void test_each_package_is_charged_to_what_ran_on_it(void **state)
         assert_near(replay_ask(replay, "idle_j", "energy by="), 5 * (20 + setup.node_w), 1);
         assert_near(replay_ask(replay, "attributed_j", "energy domain=package-1"), 20, 0.5);
     }
+}
+
+static void test_a_gpu_inside_a_nodes_meter_goes_to_its_own_process(void **state)
+{
+    struct replay_setup setup = two_threads();
+
+    setup.is_daemon = true;
+    setup.node_w = 30;
+    setup.gpu_w = 200;
+    g_autoptr(Replay) replay = replay_run(setup);
+
+    assert_near(replay_ask(replay, "energy_j", "usage pid=1"), 65 + 1000, 5);
+    assert_near(replay_ask(replay, "energy_j", "usage pid=2"), 30, 2);
+    assert_near(basis_figure(replay, "by_gpu_util_j"), 1000, 5);
 }
 
 static struct task overlapping(struct replay *replay, int cpu, int64_t now_ns)
@@ -421,12 +435,13 @@ int main(void)
         cmocka_unit_test(test_a_short_run_learns_idle_power_from_its_end),
         cmocka_unit_test(test_idle_power_is_unknown_while_the_load_never_varies),
         cmocka_unit_test(test_tasks_far_shorter_than_a_reading_get_their_own_energy),
-        cmocka_unit_test(test_one_reading_a_second_takes_most_of_an_hour_for_that),
+        cmocka_unit_test(test_one_reading_a_second_takes_twenty_minutes_for_that),
         cmocka_unit_test(test_without_the_agent_functions_are_told_apart),
         cmocka_unit_test(test_kinds_that_always_run_together_are_named_and_split_by_cpu_time),
         cmocka_unit_test(test_noise_makes_no_difference_between_kinds_that_draw_the_same),
         cmocka_unit_test(test_errors_are_about_as_large_as_stated),
         cmocka_unit_test(test_each_package_is_charged_to_what_ran_on_it),
+        cmocka_unit_test(test_a_gpu_inside_a_nodes_meter_goes_to_its_own_process),
         cmocka_unit_test(test_other_programs_have_their_own_price),
         cmocka_unit_test(test_a_late_reading_stays_with_its_own_second),
         cmocka_unit_test(test_what_ran_in_a_gap_is_charged_nothing),

@@ -31,7 +31,7 @@ struct machine {
     struct cpu cpus[REPLAY_CPUS];
     struct package packages[PACKAGES_MAX];
     int package_count;
-    struct domain node;
+    struct domain node, gpu;
     struct phase_path *paths[REPLAY_KINDS];
     struct batch batch;
     struct attribution *attribution;
@@ -158,6 +158,13 @@ static void read_meters(struct machine *machine, int64_t now_ns)
         node.busy_ns += step.busy_ns;
         package->energy_j = package->busy_ns = 0;
     }
+    if (setup->gpu_w > 0) {
+        struct meter_step step = { &machine->gpu, node.start_ns, node.end_ns,
+                                   setup->gpu_w * span_s * UJ_PER_J };
+
+        keep_step(machine, step);
+        node.energy_uj += step.energy_uj;
+    }
     if (setup->node_w > 0)
         keep_step(machine, node);
     machine->read_ns = now_ns;
@@ -192,6 +199,8 @@ static void check_and_store(struct machine *machine, struct window *window)
         assert_true(row->energy_uj >= 0 && row->error_uj >= 0);
         left_uj -= row->energy_uj;
     }
+    EACH (struct gpu_row, row, window->gpus)
+        left_uj -= row->in_total ? row->energy_uj : 0;
     assert_int_equal(left_uj, 0);
     g_array_set_size(window->code, 0);
     store_rig_write(machine->replay->store, window);
@@ -240,6 +249,14 @@ static void close_window(struct machine *machine, int second)
                 g_array_append_val(window->phases, row);
         }
     }
+    if (machine->setup->gpu_w > 0) {
+        struct gpu_report report = { 0, NS_PER_S,
+                                     .clients =
+                                         g_array_new(FALSE, FALSE, sizeof(struct gpu_client)) };
+
+        g_array_append_val(report.clients, ((struct gpu_client){ 1, 1, 1, GPU_UNKNOWN }));
+        g_array_append_val(machine->batch.gpu_reports, report);
+    }
     window = attribution_close(machine->attribution, &machine->batch);
     batch_reset(&machine->batch);
     /* Without an agent, the thread's number shows the kind in the store. */
@@ -262,6 +279,7 @@ static void build(struct machine *machine)
     machine->batch.period_ns = NS_PER_S / (setup->is_daemon ? 99 : 499);
     machine->batch.cpus = setup->cpus;
     machine->node = (struct domain){ "node", "replay", true, .gpu = GPU_NONE };
+    machine->gpu = (struct domain){ "gpu-0", "replay", false, &machine->node, 0 };
     for (int i = 0; i < machine->package_count; i++)
         machine->packages[i].domain = (struct domain){
             names[i],           "replay",

@@ -35,6 +35,7 @@ struct replay_setup {
     int late_windows;        /* by which readings arrive */
     int64_t gap_ns[2];       /* in which no reading is usable */
     double node_w;           /* if not 0, a meter around the packages reads this much more */
+    double gpu_w; /* if not 0, a GPU in that node draws this much for the first process */
     guint32 seed;
 };
 
