@@ -3,8 +3,8 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "collect/cpu_list.h"
 #include "collect/event_sysfs.h"
-#include "collect/topology.h"
 #include "model/each.h"
 
 /* A generic event names its PMU in the upper half of config. */
@@ -94,7 +94,7 @@ bool cpu_kinds_are_several(const struct cpu_kinds *kinds)
 
 static bool has_cpu(const struct kind *kind, int cpu)
 {
-    g_autoptr(GArray) cpus = topology_parse_cpus(kind->cpus);
+    g_autoptr(GArray) cpus = cpu_list_parse(kind->cpus);
 
     EACH (uint16_t, listed, cpus) {
         if (*listed == cpu)

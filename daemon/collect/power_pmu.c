@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "collect/cpu_list.h"
 #include "collect/meter_file.h"
 #include "collect/topology.h"
 #include "model/each.h"
@@ -31,7 +32,7 @@ static const struct {
 static GArray *read_readers(const struct meter_site *site)
 {
     g_autofree char *mask = meter_file_text(site, PMU_DIR, "cpumask");
-    g_autoptr(GArray) cpus = topology_parse_cpus(mask ?: "");
+    g_autoptr(GArray) cpus = cpu_list_parse(mask ?: "");
     g_autoptr(GArray) topology = topology_read(site);
     GArray *readers = g_array_new(FALSE, FALSE, sizeof(struct cpu_place));
 

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "collect/clocks.h"
+#include "collect/cpu_list.h"
 #include "collect/cpu_rig.h"
 #include "collect/doorbell.h"
 #include "collect/hotplug.h"
 #include "model/each.h"
 #include "model/error.h"
 
-#define CPUS_MAX 8192
 /* The rings fill while counters are opened, so a large node gets them over several passes. */
 #define OPENING_NS (5 * NS_PER_MS)
 #define RETRY_GAP_S 10

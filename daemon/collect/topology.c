@@ -7,7 +7,6 @@
 #include "model/each.h"
 
 #define CPU_DIR "devices/system/cpu"
-#define CPUS_MAX 8192
 /* More than a node has. */
 #define SOCKETS_MAX 32
 
@@ -57,18 +56,4 @@ GArray *topology_cpus(const GArray *topology, int package, int die)
             g_array_append_val(cpus, place->cpu);
     }
     return cpus->len ? g_steal_pointer(&cpus) : NULL;
-}
-
-GArray *topology_parse_cpus(const char *list)
-{
-    GArray *cpus = g_array_new(FALSE, FALSE, sizeof(uint16_t));
-
-    for (char *at = (char *)list; g_ascii_isdigit(*at); at += *at == ',') {
-        unsigned long first = strtoul(at, &at, 10);
-        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
-
-        for (unsigned long cpu = first; cpu <= last && cpu < CPUS_MAX; cpu++)
-            g_array_append_vals(cpus, &(uint16_t){ cpu }, 1);
-    }
-    return cpus;
 }

@@ -15,6 +15,3 @@ GArray *topology_read(const struct meter_site *site);
 
 /* Returns the CPUs (uint16_t) of a package or of one of its dies, or NULL if none is known. */
 GArray *topology_cpus(const GArray *topology, int package, int die);
-
-/* Returns the CPUs (uint16_t) of a list such as "0,4-7". */
-GArray *topology_parse_cpus(const char *list);

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "collect/clocks.h"
+#include "collect/cpu_list.h"
 #include "collect/event_sysfs.h"
 #include "collect/refusal.h"
-#include "collect/topology.h"
 #include "model/each.h"
 #include "model/error.h"
 #include "model/formula.h"
@@ -75,7 +75,7 @@ bool uncore_resolve(const char *sys_root, const char *text, enum memory_way way,
                 "the bytes in one count are not known; write them first, as in 64 * %s",
                 event.spec.name);
         /* Any other CPU of a socket would count the same again. */
-        g_autoptr(GArray) cpus = topology_parse_cpus(instance->cpumask);
+        g_autoptr(GArray) cpus = cpu_list_parse(instance->cpumask);
 
         EACH (uint16_t, cpu, cpus) {
             event.cpu = *cpu;
