@@ -2,8 +2,11 @@
 
 import base64
 import hashlib
+import os
+import platform
 import re
 import select
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -25,8 +28,16 @@ def library_packages(programs):
     return sorted(set(re.findall(r"^([^: ]+):", owners, re.MULTILINE)))
 
 
-def image(packages):
+def why_it_cannot_run():
+    if os.geteuid() != 0 or platform.machine() != "x86_64":
+        return "the guest is built by root on x86-64"
+    missing = [program for program in ("mmdebstrap", "debugfs", QEMU[0]) if not shutil.which(program)]
+    return f"the guest needs {', '.join(missing)}" if missing else None
+
+
+def image():
     """The folder with the kernel and the disk, which are built once."""
+    packages = ["curl", *library_packages([BUILD / "bin/phasor", BUILD / "bin/phasord"])]
     recipe = MAKE_IMAGE.read_bytes() + " ".join(packages).encode()
     folder = BUILD.resolve() / "guest" / hashlib.sha256(recipe).hexdigest()[:12]
     if not (folder / "disk").exists():
@@ -48,15 +59,13 @@ def accelerator(kernel):
 
 
 class Machine:
-    """Boots a copy of the image, kept in folder. It has no network."""
+    """Boots a copy of an image(), kept in folder. It has no network."""
 
-    def __init__(self, folder):
+    def __init__(self, source, folder):
         staged, archive, disk = folder / "staged", folder / "phasor.tar", folder / "disk"
         places = [f"BUILD={BUILD}", "PREFIX=/usr/local", f"DESTDIR={staged}"]
         output("make", "-C", ROOT, "install", *places)
         output("tar", "-C", staged / "usr/local", "-cf", archive, ".")
-        programs = [staged / "usr/local/bin" / name for name in ("phasor", "phasord")]
-        source = image(["curl", *library_packages(programs)])
         output("cp", "--sparse=always", source / "disk", disk)
         output("debugfs", "-w", "-R", f"write {archive} phasor.tar", disk)
 

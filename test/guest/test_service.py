@@ -2,14 +2,11 @@
 
 import functools
 import json
-import os
-import platform
-import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from machine import PATIENCE_S, QEMU, Machine
+from machine import PATIENCE_S, Machine, why_it_cannot_run
 from system import harness
 
 # An emulated machine is slow.
@@ -51,14 +48,11 @@ systemctl enable --now phasord || { journalctl -u phasord; exit 1; }
 
 
 @pytest.fixture(scope="module")
-def node():
-    if os.geteuid() != 0 or platform.machine() != "x86_64":
-        pytest.skip("the guest is built by root on x86-64")
-    for program in ("mmdebstrap", "debugfs", QEMU[0]):
-        if not shutil.which(program):
-            pytest.skip(f"the guest needs {program}")
+def node(x86_image):
+    if reason := why_it_cannot_run():
+        pytest.skip(reason)
     with tempfile.TemporaryDirectory(prefix="phasor-test-") as folder:
-        with Machine(Path(folder)) as machine:
+        with Machine(x86_image.result(), Path(folder)) as machine:
             machine.wait_for_boot()
             machine.run(SET_UP)
             yield machine
