@@ -6,104 +6,18 @@
 #include <string.h>
 
 #include "cmd/config_file.h"
-#include "cmd/preload.h"
+#include "cmd/option_values.h"
 #include "model/error.h"
 
 #define DEFAULT_CONFIG "/etc/phasor/phasor.conf"
-#define RATE_MAX_HZ 10000
-#define SIZE_MIN_BYTES (1 << 20)
 #define USERS (SETTINGS_DOCTOR + 1)
 #define FOR(user) (1u << SETTINGS_##user)
-
-static bool refuse(GError **error, const char *value, const char *expected)
-{
-    g_autofree char *shown = g_utf8_make_valid(value, -1);
-
-    return error_set(error, ERROR_INVALID, "“%s” is not %s", shown, expected);
-}
-
-static bool set_text(void *field, const char *value, GError **error)
-{
-    g_free(*(char **)field);
-    *(char **)field = g_strdup(value);
-    return true;
-}
-
-static bool set_name(void *field, const char *value, GError **error)
-{
-    if (!g_utf8_validate(value, -1, NULL) ||
-        !g_regex_match_simple("\\A[^\\p{C}\\p{Z}]([^\\p{C}]{0,253}[^\\p{C}\\p{Z}])?\\z", value, 0,
-                              0))
-        return refuse(error, value, "a name of up to 255 visible characters in UTF-8");
-    return set_text(field, value, error);
-}
-
-static bool set_rate(void *field, const char *value, GError **error)
-{
-    guint64 rate_hz;
-
-    if (!g_ascii_string_to_unsigned(value, 10, 1, RATE_MAX_HZ, &rate_hz, NULL))
-        return refuse(error, value, "a whole number from 1 to " G_STRINGIFY(RATE_MAX_HZ));
-    *(unsigned *)field = rate_hz;
-    return true;
-}
-
-static bool set_yield(void *field, const char *value, GError **error)
-{
-    static const char *const names[] = {
-        [YIELD_TO_JOBS] = "jobs", [YIELD_TO_ALL] = "all", [YIELD_TO_NONE] = "none"
-    };
-
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (!g_ascii_strcasecmp(value, names[i])) {
-            *(enum yield_rule *)field = i;
-            return true;
-        }
-    }
-    return refuse(error, value, "jobs, all or none");
-}
-
-static bool set_wrappers(void *field, const char *value, GError **error)
-{
-    return preload_parse(value, field, error);
-}
-
-static bool set_size(void *field, const char *value, GError **error)
-{
-    static const char units[] = "KMGT";
-    char *end;
-    double size_bytes = g_ascii_strtod(value, &end);
-
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(units, g_ascii_toupper(*end)) : NULL;
-
-    if (unit)
-        size_bytes *= UINT64_C(1024) << 10 * (unit - units);
-    if (!g_regex_match_simple("\\A[0-9]+(\\.[0-9]+)? *([KMGT]i?)?B?\\z", value,
-                              G_REGEX_RAW | G_REGEX_CASELESS, 0))
-        return refuse(error, value, "a size such as 500M or 1.5G");
-    if (size_bytes < SIZE_MIN_BYTES || size_bytes > 0x1p50)
-        return refuse(error, value, "a size from 1M to 1024T");
-    *(uint64_t *)field = size_bytes;
-    return true;
-}
-
-static bool set_listen(void *field, const char *value, GError **error)
-{
-    if (!g_ascii_strcasecmp(value, "none"))
-        return set_text(field, NULL, error);
-    if (!g_regex_match_simple("\\A([A-Z0-9_.-]+|\\[[A-Z0-9:.%]+\\]):[0-9]+\\z", value,
-                              G_REGEX_RAW | G_REGEX_CASELESS, 0) ||
-        !g_ascii_string_to_unsigned(strrchr(value, ':') + 1, 10, 0, UINT16_MAX, NULL, NULL))
-        return refuse(error, value, "HOST:PORT, such as 127.0.0.1:7427 or [::1]:7427, or none");
-    return set_text(field, value, error);
-}
 
 #define FIELD(member, setter) .set = (setter), .offset_bytes = offsetof(struct settings, member)
 
 static const struct option {
     const char *name, *value_name, *help;
-    bool (*set)(void *field, const char *value, GError **error);
+    option_setter *set;
     size_t offset_bytes;
     const char *defaults[USERS];
     const char *implied; /* the value of an option that takes none */
@@ -115,35 +29,36 @@ static const struct option {
     { "config", "FILE", "Read settings from this file", .users = FOR(DAEMON),
       .defaults = { DEFAULT_CONFIG } },
     { "output", "FILE", "Write this file; %h, %r and %p are host, rank and pid",
-      FIELD(output, set_text), .users = FOR(RUN), .letter = 'o' },
-    { "agent", NULL, "Preload the wrappers that fit the program", FIELD(wrappers, set_wrappers),
-      .users = FOR(RUN), .implied = "auto" },
+      FIELD(output, option_set_text), .users = FOR(RUN), .letter = 'o' },
+    { "agent", NULL, "Preload the wrappers that fit the program",
+      FIELD(wrappers, option_set_wrappers), .users = FOR(RUN), .implied = "auto" },
     { "wrappers", "LIST", "Preload these: auto, mpi, shmem, openmp, pthread, kokkos, nvtx",
-      FIELD(wrappers, set_wrappers), .users = FOR(RUN) | FOR(EXEC),
+      FIELD(wrappers, option_set_wrappers), .users = FOR(RUN) | FOR(EXEC),
       .defaults = { [SETTINGS_EXEC] = "auto" }, .is_list = true },
-    { "rate", "HZ", "Samples a second on each busy CPU", FIELD(rate_hz, set_rate),
+    { "rate", "HZ", "Samples a second on each busy CPU", FIELD(rate_hz, option_set_rate),
       .users = FOR(DAEMON) | FOR(RUN), .defaults = { "99", "499" } },
     { "events", "LIST", "Events and groups beside CPU time, or none (default: what the node has)",
-      FIELD(event_list, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR), .is_list = true },
+      FIELD(event_list, option_set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
+      .is_list = true },
     { "groups", "FILE", "Add this file's groups of events (default: " GROUP_FILE_DEFAULT ")",
-      FIELD(groups, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR) },
+      FIELD(groups, option_set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR) },
     { "yield-to", "WHOM", "Leave the hardware counters to jobs, all or none that use them",
-      FIELD(yield_rule, set_yield), .users = FOR(DAEMON), .defaults = { "jobs" } },
+      FIELD(yield_rule, option_set_yield), .users = FOR(DAEMON), .defaults = { "jobs" } },
     { "sys-root", "DIR", "Look for energy meters and PMUs below this folder",
-      FIELD(sys_root, set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
+      FIELD(sys_root, option_set_text), .users = FOR(DAEMON) | FOR(RUN) | FOR(DOCTOR),
       .defaults = { "/sys", "/sys", [SETTINGS_DOCTOR] = "/sys" } },
-    { "node", "NAME", "This node's name in answers (default: the host name)", FIELD(node, set_name),
-      .users = FOR(DAEMON) | FOR(RUN) },
-    { "db", "FILE", "Keep the store in this file", FIELD(db, set_text), .users = FOR(DAEMON),
+    { "node", "NAME", "This node's name in answers (default: the host name)",
+      FIELD(node, option_set_name), .users = FOR(DAEMON) | FOR(RUN) },
+    { "db", "FILE", "Keep the store in this file", FIELD(db, option_set_text), .users = FOR(DAEMON),
       .defaults = { "/var/lib/phasor/phasor.db" } },
-    { "max-size", "SIZE", "Keep the file below this size", FIELD(max_size_bytes, set_size),
+    { "max-size", "SIZE", "Keep the file below this size", FIELD(max_size_bytes, option_set_size),
       .users = FOR(DAEMON) | FOR(RUN), .defaults = { "2G", "1G" } },
     { "user", "NAME", "Do all that needs no root as this user (default: phasor)",
-      FIELD(user, set_name), .users = FOR(DAEMON) },
-    { "listen", "HOST:PORT", "Serve HTTP on this address, or none", FIELD(listen, set_listen),
-      .users = FOR(DAEMON), .defaults = { "127.0.0.1:7427" } },
-    { "admin-group", "NAME", "Let this group see every user's jobs", FIELD(admin_group, set_name),
-      .users = FOR(DAEMON) },
+      FIELD(user, option_set_name), .users = FOR(DAEMON) },
+    { "listen", "HOST:PORT", "Serve HTTP on this address, or none",
+      FIELD(listen, option_set_listen), .users = FOR(DAEMON), .defaults = { "127.0.0.1:7427" } },
+    { "admin-group", "NAME", "Let this group see every user's jobs",
+      FIELD(admin_group, option_set_name), .users = FOR(DAEMON) },
 };
 
 static const struct program {
@@ -376,7 +291,8 @@ static bool read_arguments(enum settings_user user, int argc, char **argv,
                          "no command to profile; write `%s [OPTION…] -- COMMAND…`",
                          programs[user].name);
     if (!programs[user].arguments && given->command_words)
-        return refuse(error, argv[argc - given->command_words], "an option; --help lists them");
+        return option_refuse(error, argv[argc - given->command_words],
+                             "an option; --help lists them");
     return true;
 }
 
