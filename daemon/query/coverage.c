@@ -9,6 +9,8 @@
 
 /* Windows close a little early or late, so less than this is no gap. */
 #define GAP_GRAIN_NS (100 * NS_PER_MS)
+/* A counter that lacks any more of a window may lack all of one CPU among hundreds. */
+#define ROUNDING_NS (100 * NS_PER_US)
 /* One reason is enough where a thousand nodes each have their own. */
 #define MAX_SOURCE_NOTES 3
 
@@ -174,8 +176,7 @@ static bool completes(GHashTable *parts_ns, const struct window *window, size_t 
     void *key = ID_KEY((uintptr_t)window * COVERAGE_MAX_COUNTERS + index);
     int64_t sum_ns = (intptr_t)g_hash_table_lookup(parts_ns, key) + part_ns;
 
-    if (sum_ns >=
-        MAX(COVERAGE_WHOLE_SHARE * window->observed_ns, window->observed_ns - GAP_GRAIN_NS))
+    if (sum_ns >= window->observed_ns - ROUNDING_NS)
         return true;
     g_hash_table_insert(parts_ns, key, ID_KEY(sum_ns));
     return false;
@@ -195,7 +196,7 @@ void coverage_read_counters(struct reading *reading)
 
         /* In any other window, what has no count may have run while or where the event did not. */
         if (index < COVERAGE_MAX_COUNTERS && scan_integer(&scan, COUNTER_RUNNING_NS) > 0 &&
-            completes(parts_ns, window, index, scan_span_ns(&scan, COUNTER_ENABLED_NS)))
+            completes(parts_ns, window, index, scan_span_ns(&scan, COUNTER_RUNNING_NS)))
             cover(coverage, window, UINT64_C(1) << index);
     }
 }

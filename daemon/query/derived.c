@@ -16,7 +16,7 @@ struct term {
     size_t column, input;
     double weight;
     bool is_divisor;
-    bool is_whole; /* its events were on for all of the entered window, so that no count means 0 */
+    uint64_t inputs; /* of its rule */
 };
 
 /* A formula whose inputs were all counted somewhere in the range. Nodes share it. */
@@ -254,7 +254,7 @@ static bool enter_rule(struct derived *derived, const struct rule *rule)
         struct term term = rule->terms[i];
 
         term.column = rule->column;
-        term.is_whole = (double)least_ns >= SAME_SHARE * (double)enabled_ns[clock];
+        term.inputs = rule->inputs;
         g_array_append_val(derived->terms, term);
     }
     return true;
@@ -287,9 +287,10 @@ void derived_add(const struct derived *derived, struct derived_sums *sums, size_
         struct derived_sums *column = &sums[term->column];
 
         column->is_ratio |= term->is_divisor;
-        column->is_measured |= term->is_whole || term->input == input;
+        column->inputs |= term->inputs;
         if (term->input != input)
             continue;
+        column->has_counts |= input != DERIVED_CPU_TIME;
         column->sides[term->is_divisor] += term->weight * (double)amount;
         add_saturating(&column->samples[term->is_divisor], samples);
     }
@@ -301,13 +302,14 @@ void derived_add_columns(const struct derived *derived)
         table_add_columns(derived->reading->table, &(struct column){ column->name, TYPE_REAL }, 1);
 }
 
-void derived_write(struct derived *derived, const struct derived_sums *sums, struct value *values)
+void derived_write(struct derived *derived, const struct derived_sums *sums, uint64_t uncovered,
+                   struct value *values)
 {
     EACH (struct derived_column, column, derived->columns) {
         /* A difference of two sampled counts can fall below 0 by chance. */
         double value = MAX(sums->sides[0], 0) / (sums->is_ratio ? sums->sides[1] : 1);
 
-        if (!sums->is_measured) {
+        if (!sums->has_counts && (!sums->inputs || sums->inputs & uncovered)) {
             if (!column->is_noted_missing)
                 reading_note(
                     derived->reading,

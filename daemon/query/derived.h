@@ -25,7 +25,8 @@
 struct derived_sums {
     double sides[2]; /* above and below the line */
     int64_t samples[2];
-    bool is_measured, is_ratio;
+    uint64_t inputs; /* as bits of the coverage */
+    bool has_counts, is_ratio;
 };
 
 /* After coverage_read_counters(). */
@@ -43,8 +44,10 @@ void derived_add(const struct derived *derived, struct derived_sums *sums, size_
                  int64_t samples, int64_t amount);
 
 void derived_add_columns(const struct derived *derived);
-/* Writes one value for each column, and notes why any is null. */
-void derived_write(struct derived *derived, const struct derived_sums *sums, struct value *values);
+/* Writes one value for each column, and notes why any is null. `uncovered` has the counters that
+ * missed a part of any of the group's windows. */
+void derived_write(struct derived *derived, const struct derived_sums *sums, uint64_t uncovered,
+                   struct value *values);
 
 /* Whether `usage` has a dimension or a measure of this name that no formula gives. */
 bool derived_name_is_taken(const char *name);

@@ -279,7 +279,7 @@ static void write_values(struct reading *reading, struct value *values, const st
     *values++ = value_if(group->covered & COVERED_CPU_TIME, sums->time.cpu_ns);
     for (size_t i = 0; i < reading->coverage->counters->len; i++)
         *values++ = value_if(group->covered >> i & 1, sums->counts[i]);
-    derived_write(reading->derived, derived_sums_of(reading, group), values);
+    derived_write(reading->derived, derived_sums_of(reading, group), sums->uncovered, values);
     values += derived_count(reading->derived);
     sampled_write_energy(reading->request, values, &sums->time, group->covered);
     gpu_usage_add_energy(&sums->gpu, &values[0], &values[1], &values[2]);

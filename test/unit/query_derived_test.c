@@ -84,6 +84,25 @@ static void test_ratio_of_few_samples_is_null(void **state)
                    "rate is null where a side of its ratio has fewer");
 }
 
+static void test_zero_needs_a_counter_that_ran_all_the_time_on_every_cpu(void **state)
+{
+    static const char *const lacks[] = {
+        "running_ns = NS(1) / 2",
+        "running_ns = NS(1) - NS(1) / 512, enabled_ns = NS(1) - NS(1) / 512",
+        "running_ns = 0, enabled_ns = 0",
+    };
+    g_autoptr(sqlite3) db = two_nodes();
+
+    define(db, 1, "sum", "wide");
+    count(db, 1, 1, 120, 0);
+    query_store_run(db, "DELETE FROM usage WHERE event = 1");
+    assert_rows(db, 0, "usage pid=11", "wide,sum;0,0.0;");
+    for (size_t i = 0; i < G_N_ELEMENTS(lacks); i++) {
+        query_store_run(db, "UPDATE coverage SET %s WHERE event = 1 AND time_s = T0", lacks[i]);
+        assert_rows(db, 0, "usage pid=11", "wide,sum;,;");
+    }
+}
+
 static void test_formula_holds_for_user_space_alone(void **state)
 {
     g_autoptr(sqlite3) db = two_nodes();
@@ -129,6 +148,7 @@ int main(void)
         cmocka_unit_test(test_each_node_has_its_own_newest_formula),
         cmocka_unit_test(test_time_without_an_input_distorts_no_ratio_in_any_tier),
         cmocka_unit_test(test_ratio_of_few_samples_is_null),
+        cmocka_unit_test(test_zero_needs_a_counter_that_ran_all_the_time_on_every_cpu),
         cmocka_unit_test(test_formula_holds_for_user_space_alone),
         cmocka_unit_test(test_bad_formulas_are_left_out),
         cmocka_unit_test(test_bandwidth_is_each_nodes_mean_while_it_was_counted),
