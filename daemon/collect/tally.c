@@ -12,6 +12,8 @@
 
 void tally_read(struct tally_cpu *cpu, uint64_t running_ns, uint64_t possible_ns)
 {
+    running_ns += cpu->ahead_ns;
+    cpu->ahead_ns = running_ns - MIN(running_ns, possible_ns);
     if (!possible_ns)
         return;
     cpu->waited = 1 - (double)running_ns / possible_ns;

@@ -8,6 +8,8 @@ struct tally_cpu {
     /* The part of its latest reading in which it had no counter: events that do not all fit take
      * turns, and pinned ones can leave no counter at all. */
     double waited;
+    /* A counter that is read late has run into the next window, and is not short of that there. */
+    uint64_t ahead_ns;
     uint64_t unshared; /* counted without samples, and not yet given to anything that ran */
 };
 

@@ -17,8 +17,12 @@ static void test_scale_makes_up_for_the_turns_of_others(void **state)
     assert_near(tally_scale(&cpu), 1, 0);
     tally_read(&cpu, 995, 1000);
     assert_near(tally_scale(&cpu), 1, 0);
-    tally_read(&cpu, 1010, 1000);
+    tally_read(&cpu, 1200, 1000);
     assert_near(tally_scale(&cpu), 1, 0);
+    tally_read(&cpu, 800, 1000);
+    assert_near(tally_scale(&cpu), 1, 0);
+    tally_read(&cpu, 800, 1000);
+    assert_near(tally_scale(&cpu), 1.25, 1e-9);
 }
 
 static void test_coverage_goes_by_where_the_work_was(void **state)
