@@ -26,6 +26,7 @@ struct listing {
     struct opener *opener;
     struct cpu_kinds *cpu_kinds;
     json_t *rows;
+    GHashTable *names; /* libpfm4 has several tables for one CPU, which repeat each other */
 };
 
 /* Opens the events as `phasor run` would. */
@@ -82,6 +83,8 @@ static void add_row(void *data, const char *kind, const char *name, const char *
 
     if (listing->kind ? !g_str_equal(listing->kind, kind)
                       : !matches(listing, name) && !matches(listing, description ?: ""))
+        return;
+    if (!g_hash_table_add(listing->names, g_strdup(name)))
         return;
     (g_str_equal(kind, "uncore") ? try_uncore : try_events)(listing, name, &error);
     json_array_append_new(
@@ -148,8 +151,10 @@ static void note_reasons(const json_t *rows, json_t *notes)
 
 static json_t *list(struct listing *listing)
 {
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     json_t *notes = json_array();
 
+    listing->names = names;
     listing->rows = json_array();
     listing->cpu_kinds = cpu_kinds_read(listing->sys_root);
     EACH (struct event_group, group, listing->groups)

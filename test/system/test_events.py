@@ -11,7 +11,8 @@ from harness import PHASOR, Daemon, eventually, keyed, needs_root, query_file, r
 from tree import ROOT
 
 SOFTWARE, CLOCK, MINOR_FAULTS, NEVER, NO_SUCH = "1", "event=0x00", "event=0x05", "event=0x09", "event=0xee"
-SKYLAKE = {**os.environ, "PHASOR_CPU": "GenuineIntel-6-55"}
+# Without libpfm4's names for the machine's own CPU.
+SKYLAKE = {**os.environ, "PHASOR_CPU": "GenuineIntel-6-55", "LIBPFM_FORCE_PMU": "perf"}
 
 
 @pytest.fixture
