@@ -104,7 +104,7 @@ static bool print_resumed(const json_t *answer, GError **error)
     if (!is_true(answer, "paused"))
         g_string_assign(line, has_ended ? "resumed\n" : "phasord was not paused\n");
     else
-        g_string_printf(line, "%s; phasord stays paused for others\n",
+        g_string_printf(line, "%s; phasord stays paused until the other pauses end\n",
                         has_ended ? "your pause has ended" : "you have no such pause");
     return console_write(stdout, line, error);
 }

@@ -165,6 +165,12 @@ static bool admit(struct exchange *exchange, struct MHD_Connection *connection, 
         return false;
     }
     admission_set_user(exchange->client, exchange->uid);
+    /* Any page can have a browser post to a socket that ssh forwards. */
+    if (is_post &&
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ORIGIN)) {
+        routes_refuse(exchange, MHD_HTTP_FORBIDDEN, "a web page may not pause or resume");
+        return false;
+    }
     if (is_post ? !strcmp(method, MHD_HTTP_METHOD_POST)
                 : !strcmp(method, MHD_HTTP_METHOD_GET) || !strcmp(method, MHD_HTTP_METHOD_HEAD))
         return true;

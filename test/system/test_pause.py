@@ -55,6 +55,10 @@ def test_pause_ends_with_its_command_or_its_time(daemon):
         done = phasor(daemon, "pause", *arguments)
         assert done.returncode == 2 and cause in done.stderr
 
+    post = ["curl", "-s", "--noproxy", "*", "-X", "POST", "--unix-socket", daemon.run_dir / "api.sock"]
+    answer = subprocess.check_output([*post, "-H", "Origin: null", "http://localhost/api/v1/pause"])
+    assert b"web page" in answer and not status(daemon)["paused"]
+
 
 @needs_root
 def test_site_can_keep_the_counters_from_its_users(scratch):
