@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "model/units.h"
 #include "query/coverage.h"
 #include "query/scope.h"
 
@@ -9,6 +10,7 @@
 struct shares {
     double running;   /* the event had a counter */
     double scaled_to; /* the same, with the turns that scaling makes up for */
+    bool is_rough;    /* it lacks a part of a long window, in which the work may lie anywhere */
 };
 
 static void read_shares(struct reading *reading, struct shares *shares)
@@ -21,11 +23,14 @@ static void read_shares(struct reading *reading, struct shares *shares)
         double weight =
             coverage_weigh_ns(coverage, scan_integer(&scan, COUNTER_NODE), scan.window_s);
         int64_t running_ns = scan_span_ns(&scan, COUNTER_RUNNING_NS);
+        double enabled_ns = (double)scan_span_ns(&scan, COUNTER_ENABLED_NS);
 
         if (index == coverage->counters->len || !running_ns)
             continue;
         shares[index].running += weight * running_ns;
-        shares[index].scaled_to += weight * scan_span_ns(&scan, COUNTER_ENABLED_NS);
+        shares[index].scaled_to += weight * enabled_ns;
+        shares[index].is_rough |= weight > 0 && scan.step_s > 1 &&
+                                  enabled_ns < COVERAGE_WHOLE_SHARE * scan.step_s * NS_PER_S;
     }
 }
 
@@ -39,6 +44,11 @@ static void note_shares(struct reading *reading, const char *name, const struct 
     if (shares->scaled_to < COVERAGE_WHOLE_SHARE)
         reading_note(reading, "%s was measured in only part of this CPU time (%.0f%%)", name,
                      100 * shares->scaled_to);
+    if (shares->scaled_to < COVERAGE_WHOLE_SHARE && shares->is_rough)
+        reading_note(reading,
+                     "the measured part is an estimate that spreads the work evenly over "
+                     "its stored windows, and far too high for a brief program that used "
+                     "the counters itself; `by=time step=1s` shows which seconds have counts");
     if (shares->running < COVERAGE_WHOLE_SHARE * shares->scaled_to)
         reading_note(reading, "%s was multiplexed: it ran for %.0f%% of its time, and is scaled",
                      name, 100 * shares->running / shares->scaled_to);

@@ -91,6 +91,8 @@ static void test_counter_that_missed_part_of_a_window_gives_no_zero_there(void *
     assert_quality(db, "usage", "\"cycles\": {\"coverage\": 0.25, \"scaled_to\": 0.5}");
     assert_quality(db, "usage", "starved is null: it never had a counter");
     assert_quality(db, "usage", "\"counters_yielded_s\": 1");
+    query_store_roll_up(db, 100);
+    assert_quality(db, "usage", "the measured part is an estimate");
 }
 
 static void test_only_answers_that_lack_counts_hear_of_a_pause(void **state)
