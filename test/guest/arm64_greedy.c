@@ -45,8 +45,8 @@ static double spin(int fd, int64_t duration_ms)
     if (read(fd, &before, sizeof before) < 0)
         exit(EXIT_FAILURE);
     for (int64_t until_ms = now_ms() + duration_ms; now_ms() < until_ms;) {
-        for (int i = 0; i < 100000; i++)
-            __asm__ volatile("");
+        for (int i = 0; i < 3000; i++)
+            __asm__ volatile(".rept 98; nop; .endr");
     }
     if (read(fd, &after, sizeof after) < 0)
         exit(EXIT_FAILURE);

@@ -5,15 +5,17 @@
 
 #define TURNS 400
 #define MILLION 1000000L
+/* An emulator spends its time on the branches. */
+#define PADDING ".rept 98; nop; .endr;"
 
 static inline __attribute__((always_inline)) void execute(long instructions)
 {
-    long rounds = instructions / 2;
+    long rounds = instructions / 100;
 
 #ifdef __aarch64__
-    __asm__ volatile("1: subs %0, %0, 1; b.ne 1b" : "+r"(rounds) : : "cc");
+    __asm__ volatile("1:" PADDING "subs %0, %0, 1; b.ne 1b" : "+r"(rounds) : : "cc");
 #else
-    __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds) : : "cc");
+    __asm__ volatile("1:" PADDING "dec %0; jnz 1b" : "+r"(rounds) : : "cc");
 #endif
 }
 
