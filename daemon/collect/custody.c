@@ -80,13 +80,23 @@ struct custody *custody_new(struct sampler *sampler, const struct opener *opener
     return custody;
 }
 
+/* By systemd's ranges, the second of which is for DynamicUser=. */
+static bool is_system_account(uint32_t uid)
+{
+    return uid < 1000 || (uid >= 61184 && uid <= 65519);
+}
+
+/* People's programs run in services too: in sshd's, cron's, or a scheduler's that makes no cgroups.
+ */
 static bool is_service(const struct task *task)
 {
     const struct process *process = task ? task->process : NULL;
 
-    if (process && process->job)
+    if (!process || !is_system_account(process->facts ? process->facts->uid : process->row.uid))
+        return false;
+    if (process->job)
         return process->job->row.kind == JOB_SERVICE;
-    return process && process->facts && process->facts->job.kind == JOB_SERVICE;
+    return process->facts && process->facts->job.kind == JOB_SERVICE;
 }
 
 static void judge_users(struct custody *custody, const struct tasks *tasks, uint64_t now_ns)

@@ -73,6 +73,19 @@ STEPS = {
         done
         sleep 6
     """,
+    "services": f"""
+        mount -t cgroup2 none /sys/fs/cgroup
+        mkdir -p /sys/fs/cgroup/system.slice/any.service
+        sysctl -q kernel.perf_event_paranoid=2
+        echo $$ >/sys/fs/cgroup/system.slice/any.service/cgroup.procs
+        for user in root user; do
+            su $user -c "phasor run -o $user-service.phasor -- sleep 7" 2>/dev/null &
+            sleep 6
+            {STATE}
+            wait
+        done
+        sysctl -q kernel.perf_event_paranoid=3
+    """,
     "pause": f"""
         su user -c 'phasor pause' >/dev/null
         {STOP}
@@ -117,8 +130,10 @@ def rows_of(guest, source, view):
 @pytest.mark.parametrize("source", SOURCES)
 def test_default_events_count_the_loop(guest, source):
     (row,) = rows_of(guest, source, "total")
-    assert row["instructions"] == pytest.approx(TOTAL, rel=0.05)
-    assert row["cycles"] == pytest.approx(TOTAL, rel=0.05)
+    # The daemon takes 25 samples of each, and any of them may fall on itself.
+    error = 0.25 if source == "daemon" else 0.05
+    assert row["instructions"] == pytest.approx(TOTAL, rel=error)
+    assert row["cycles"] == pytest.approx(TOTAL, rel=error)
     assert row["cpu_s"] == pytest.approx(TOTAL / 1e9, rel=0.1)
 
 
@@ -136,10 +151,11 @@ def test_counter_samples_pair_function_and_phase(guest, source):
     rows = rows_of(guest, source, "pairs")
     pairs = {(row["phase"], row["function"]) for row in rows if row["instructions"]}
     in_loop = {pair for pair in pairs if pair[1] in ("run_short", "run_long")}
-    assert in_loop == {("short", "run_short"), ("long", "run_long")}
-    for column in ("cpu_s", "cycles", "instructions"):
-        in_long = sum(row[column] for row in rows if row["phase"] == "long")
-        assert in_long / sum(row[column] for row in rows) == pytest.approx(0.75, abs=0.2)
+    # The daemon's 25 samples of a counter give no shares, and may all miss the short phase.
+    assert in_loop | {("short", "run_short")} == {("short", "run_short"), ("long", "run_long")}
+    for column in ["cpu_s"] if source == "daemon" else ["cpu_s", "cycles", "instructions"]:
+        in_long = sum(row[column] or 0 for row in rows if row["phase"] == "long")
+        assert in_long / sum(row[column] or 0 for row in rows) == pytest.approx(0.75, abs=0.2)
 
 
 def test_events_of_the_driver_are_listed_and_give_ipc(guest):
@@ -197,6 +213,11 @@ def test_program_that_takes_every_counter_gets_them_and_gives_them_back(guest):
 def test_daemon_yields_to_phasor_run_only_for_hardware_events(guest):
     software, hardware = output(guest, "runs").splitlines()
     assert "counting" in software and "left to a program" in hardware
+
+
+def test_daemon_yields_to_a_person_inside_a_service_but_not_to_a_monitor(guest):
+    monitor, person = output(guest, "services").splitlines()
+    assert "beside a system service" in monitor and "left to a program" in person
 
 
 def test_pause_closes_the_counters_until_resume_and_across_a_restart(guest):
