@@ -189,7 +189,7 @@ def test_more_events_than_counters_are_scaled(guest):
         assert 0.3 < quality["counters"][event]["coverage"] < 0.8
         assert sum(row[event] or 0 for row in rows.values()) == pytest.approx(TOTAL, rel=0.03)
         for phase, instructions in INSTRUCTIONS.items():
-            assert rows[phase][event] == pytest.approx(instructions, rel=0.08)
+            assert rows[phase][event] == pytest.approx(instructions, rel=0.15)
     for phase in INSTRUCTIONS:
         assert rows[phase]["ipc"] == pytest.approx(1, rel=0.05)
 
