@@ -7,8 +7,9 @@
 #include "model/each.h"
 #include "model/units.h"
 
-/* How many more windows one waits for a late reading. */
-#define PATIENCE_WINDOWS 3
+/* How many more windows one waits for a late reading. A daemon's answers may be only two seconds
+ * behind. */
+#define PATIENCE_WINDOWS 1
 /* Looking ahead ends at this many code and phase rows, which take about 80 MB. */
 #define HELD_ROWS_MAX 400000
 

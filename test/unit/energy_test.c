@@ -71,7 +71,7 @@ static void test_a_late_reading_stays_with_its_own_second(void **state)
 
     setup.is_daemon = true;
     setup.seconds = 10;
-    setup.late_windows = 2;
+    setup.late_windows = 1;
     g_autoptr(Replay) waited = replay_run(setup);
 
     assert_near(of_kind(waited, "energy_j", HOT), 80, 1);
@@ -82,6 +82,7 @@ static void test_a_late_reading_stays_with_its_own_second(void **state)
     setup.late_windows = 4;
     g_autoptr(Replay) missed = replay_run(setup);
 
+    assert_int_equal(missed->most_held, 1);
     assert_true(of_kind(missed, "energy_j", COOL) < 15 + 10);
     assert_true(replay_ask(missed, "attributed_j", "energy") < 20 + 15 + 2 * 10 + 1);
 }

@@ -38,6 +38,7 @@ struct machine {
     struct energy *energy;
     GArray *steps; /* that have not arrived yet */
     int64_t read_ns;
+    int held;
 };
 
 static char *name_function(void *data, const struct code_row *row)
@@ -266,8 +267,9 @@ static void close_window(struct machine *machine, int second)
             row->usage.series.tid = row->function + 1;
     }
     energy_add(machine->energy, window, is_last);
-    while ((window = energy_take(machine->energy)))
+    for (machine->held++; (window = energy_take(machine->energy)); machine->held--)
         check_and_store(machine, window);
+    machine->replay->most_held = MAX(machine->replay->most_held, machine->held);
 }
 
 static void build(struct machine *machine)
