@@ -71,6 +71,22 @@ static void emit(struct ledger *ledger, struct meter_step step)
     ledger->until_ns = step.end_ns;
 }
 
+void ledger_end(struct ledger *ledger, uint64_t end_ns)
+{
+    ledger->end_ns = end_ns;
+    for (guint count; (count = ledger->steps->len);) {
+        struct meter_step step = g_array_index(ledger->steps, struct meter_step, count - 1);
+
+        if (step.end_ns <= end_ns)
+            return;
+        g_array_set_size(ledger->steps, count - 1);
+        ledger->series_uj -= step.energy_uj;
+        ledger->until_ns = MIN(step.start_ns, end_ns);
+        emit(ledger, step);
+        ledger->until_ns = end_ns;
+    }
+}
+
 /* A counter's first value may be as old as one update, and so its first step has a whole update's
  * energy however soon it ends. */
 static void emit_first(struct ledger *ledger, uint64_t update_ns)

@@ -19,7 +19,7 @@ struct ledger {
     GArray *steps;
     int64_t gap_ns[GAP_KINDS];
     uint64_t until_ns; /* all time before this is in a step or a gap */
-    uint64_t end_ns;   /* the caller may set it; steps are then cut there */
+    uint64_t end_ns;   /* where steps are cut */
 
     const struct meter *meter;
     double max_w;
@@ -49,6 +49,8 @@ void ledger_add(struct ledger *ledger, const struct ledger_reading *reading);
 void ledger_fail(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns);
 /* Makes a gap up to that time, after which the ledger starts afresh. */
 void ledger_give_up(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns);
+/* Cuts all steps at that time, also those that are made but not taken yet. */
+void ledger_end(struct ledger *ledger, uint64_t end_ns);
 
 /* Whether a reading before the next regular one could save a step. */
 bool ledger_wants_retry(const struct ledger *ledger, uint64_t time_ns);

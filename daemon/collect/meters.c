@@ -327,7 +327,7 @@ void meters_finish(struct meters *meters, uint64_t end_ns)
     if (room->busy)
         node_busy_read(room->busy);
     EACH_POINTER (struct meter_channel, channel, meters->channels) {
-        channel->ledger.end_ns = end_ns;
+        ledger_end(&channel->ledger, end_ns);
         crew_hurry(&room->crew, &channel->chore);
     }
     crew_await(&room->crew, have_ended, meters, END_PATIENCE_US);

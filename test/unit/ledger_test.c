@@ -251,12 +251,19 @@ static void test_borrowed_second_is_prorated_at_both_ends(void **state)
 {
     struct bench *bench = *state;
 
-    bench->ledger.end_ns = at_ns(200);
+    ledger_end(&bench->ledger, at_ns(200));
     show(bench, 0, (struct meter_reading){ 0, at_ns(-700) });
     show(bench, 310, (struct meter_reading){ 100 * UJ_PER_J, at_ns(300) });
     assert_near(total_j(bench, 100, 100), 20, 0);
     assert_true(g_array_index(bench->ledger.steps, struct meter_step, 0).is_prorated);
     assert_int_equal(bench->ledger.gap_ns[GAP_PRORATED], 200 * NS_PER_MS);
+}
+
+static void test_steps_that_were_made_after_the_end_do_not_count(void **state)
+{
+    read_seconds(*state, 0, 100, 200, 300);
+    ledger_end(&((struct bench *)*state)->ledger, at_ns(1500));
+    assert_near(total_j(*state, 100, 100), 150, 0);
 }
 
 /* Whenever it updates, and wherever the run begins and ends between updates, each step has the
@@ -274,7 +281,7 @@ static void test_steps_of_coarse_meters_have_the_times_of_their_energy(void **st
         bench->meter.range_uj = 300 * UJ_PER_J;
         bench->meter.domain.resolution_uj = count_j * UJ_PER_J;
         restart(bench);
-        bench->ledger.end_ns = at_ns(end_ms);
+        ledger_end(&bench->ledger, at_ns(end_ms));
         for (int time_ms = 0; bench->ledger.until_ns < at_ns(end_ms); time_ms += 10) {
             int updates = (time_ms + phase_ms) / 100;
             uint64_t counts = updates * power_w / 10 / count_j;
@@ -312,6 +319,7 @@ int main(void)
         bench_test(test_slow_read_and_long_silence_are_gaps),
         bench_test(test_gauge_is_integrated_without_its_spikes_and_zeros),
         bench_test(test_borrowed_second_is_prorated_at_both_ends),
+        bench_test(test_steps_that_were_made_after_the_end_do_not_count),
         bench_test(test_steps_of_coarse_meters_have_the_times_of_their_energy),
     };
 
