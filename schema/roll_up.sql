@@ -62,7 +62,7 @@ GROUP BY 2, series, site, peer, size_class;
 INSERT INTO energy
 SELECT ?2, time_s / ?2 * ?2, domain, sum(span_ns), sum(unfitted_ns),
        sum(attributed_uj), sum(idle_uj), sum(other_uj),
-       sum(idle_error_uj), sum(other_error_uj), sum(misfit_uj)
+       sum(idle_error_uj), sum(other_error_uj), sum(misfit_uj), sum(cut_error_uj)
 FROM energy WHERE step_s = ?1 AND time_s >= ?3 AND time_s < ?4
 GROUP BY 2, domain;
 

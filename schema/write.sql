@@ -138,11 +138,12 @@ ON CONFLICT (step_s, time_s, series, site, peer, size_class) DO UPDATE SET
     energy_uj = energy_uj + ?12, error_uj = error_uj + ?13, samples = samples + ?14;
 
 -- = energy
-INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+INSERT INTO energy VALUES (1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
 ON CONFLICT (step_s, time_s, domain) DO UPDATE SET
     span_ns = span_ns + ?3, unfitted_ns = unfitted_ns + ?4, attributed_uj = attributed_uj + ?5,
     idle_uj = idle_uj + ?6, other_uj = other_uj + ?7, idle_error_uj = idle_error_uj + ?8,
-    other_error_uj = other_error_uj + ?9, misfit_uj = misfit_uj + ?10;
+    other_error_uj = other_error_uj + ?9, misfit_uj = misfit_uj + ?10,
+    cut_error_uj = cut_error_uj + ?11;
 
 -- = energy_rule
 INSERT INTO energy_rule VALUES (1, ?1, ?2, ?3, ?4, ?5)

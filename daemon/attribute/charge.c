@@ -106,10 +106,10 @@ static double job_error_share(const struct charge *charge, const struct work *wo
 }
 
 static void set_rates(struct rates *rates, const struct charge *charge, const struct work *work,
-                      double scale, double idle_error_uj)
+                      double scale, double common_error_uj)
 {
     const struct prices *prices = charge->prices;
-    double common_uj = idle_error_uj / fmax(work->all_ns, NS_PER_S);
+    double common_uj = common_error_uj / fmax(work->all_ns, NS_PER_S);
 
     for (int i = TERM_OTHER; i < TERMS; i++) {
         rates->energy_uj[i] = prices->power_w[i] * UJ_PER_WATT_NS * scale;
@@ -192,7 +192,7 @@ void charge_split(const struct charge *charge, int64_t energy_uj, struct energy_
     double ours_uj = 0, error_uj = 0;
 
     set_rates(&rates, charge, &work, work.expected_uj > 0 ? work_uj / work.expected_uj : 0,
-              idle_error_uj);
+              hypot(idle_error_uj, takings->cut_error_uj));
     rates.idle_uj = idle_uj / fmax(fmax(cpus * span_ns, work.all_ns), 1);
     for (int i = TERM_REST; i < TERMS; i++) {
         ours_uj += work.time_ns[i] * rates.energy_uj[i];

@@ -6,7 +6,7 @@
 
 /* One domain's readings in one window. */
 struct takings {
-    int64_t energy_uj, span_ns;
+    int64_t energy_uj, cut_error_uj, span_ns;
     /* The part of both that belongs to earlier windows, which could not wait for it. */
     int64_t late_uj, late_ns;
     double other_ns; /* the CPU time of other programs */

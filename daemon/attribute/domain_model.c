@@ -196,7 +196,7 @@ static void learn(struct lot *lot, const struct meter_step *step, const struct p
     double length_ns = pieces[count - 1].span.end_ns - pieces->span.start_ns;
 
     /* One that was cut by time says nothing of what ran in it. */
-    if (!pieces->activity || step->is_prorated)
+    if (!pieces->activity || step->cut_error_uj)
         return;
     for (guint i = 0; i < count; i++) {
         for (int term = 0; term < TERMS; term++)
@@ -207,7 +207,8 @@ static void learn(struct lot *lot, const struct meter_step *step, const struct p
                 weight_of(lot, length_ns / NS_PER_S));
 }
 
-static void take(struct lot *lot, const struct piece *piece, int64_t energy_uj)
+static void take(struct lot *lot, const struct piece *piece, int64_t energy_uj,
+                 int64_t cut_error_uj)
 {
     const struct activity *activity = piece->activity ?: activity_at(lot->activities, 0);
     struct takings *takings = g_hash_table_lookup(lot->model->takings, activity);
@@ -221,6 +222,7 @@ static void take(struct lot *lot, const struct piece *piece, int64_t energy_uj)
     GArray *spans = takings->spans;
 
     takings->energy_uj += energy_uj;
+    takings->cut_error_uj += cut_error_uj;
     takings->span_ns += length_ns;
     takings->other_ns += piece->time_ns[TERM_OTHER];
     if (!piece->activity) {
@@ -253,7 +255,7 @@ static void divide(struct lot *lot, const struct meter_step *step, struct piece 
         so_far += pieces[i].expected;
         int64_t until_uj = i + 1 < count ? so_far / total * step->energy_uj : step->energy_uj;
 
-        take(lot, &pieces[i], until_uj - given_uj);
+        take(lot, &pieces[i], until_uj - given_uj, pieces[i].expected / total * step->cut_error_uj);
         given_uj = until_uj;
     }
 }

@@ -207,6 +207,7 @@ static void finish_window(struct energy *energy, struct activity *activity)
         if (!takings)
             continue;
         row.span_ns = takings->span_ns;
+        row.cut_error_uj = takings->cut_error_uj;
         split(energy, model, activity, takings->energy_uj, domain->in_total ? &bill : NULL, &row);
         g_array_append_val(activity->window->energy, row);
     }

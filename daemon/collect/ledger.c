@@ -1,5 +1,7 @@
 #include "collect/ledger.h"
 
+#include <math.h>
+
 #include "collect/domains.h"
 #include "model/units.h"
 
@@ -16,6 +18,8 @@
 #define JITTER_NS (100 * NS_PER_MS)
 /* Cutting less off a step costs no more than the meter's own jitter. */
 #define PRORATED_NOTABLE_NS (25 * NS_PER_MS)
+/* How far the power in the two parts of a cut step is assumed to differ, as a share of its mean. */
+#define CUT_DIFFERS 0.5
 /* After standing still, a counter with less than this part of its power has not caught up. */
 #define CAUGHT_UP 0.6
 
@@ -62,9 +66,11 @@ static void emit(struct ledger *ledger, struct meter_step step)
     step.end_ns = MIN(step.end_ns, ledger->end_ns);
     if (!span_ns || step.end_ns <= step.start_ns)
         return;
-    step.energy_uj = (__int128)step.energy_uj * (step.end_ns - step.start_ns) / span_ns;
-    step.is_prorated = step.end_ns - step.start_ns < span_ns;
-    if (span_ns - (step.end_ns - step.start_ns) > PRORATED_NOTABLE_NS)
+    uint64_t cut_ns = span_ns - (step.end_ns - step.start_ns);
+
+    step.energy_uj = (__int128)step.energy_uj * (span_ns - cut_ns) / span_ns;
+    step.cut_error_uj += ceil(CUT_DIFFERS * step.energy_uj * cut_ns / span_ns);
+    if (cut_ns > PRORATED_NOTABLE_NS)
         ledger->gap_ns[GAP_PRORATED] += step.end_ns - step.start_ns;
     g_array_append_val(ledger->steps, step);
     ledger->series_uj += step.energy_uj;

@@ -29,7 +29,9 @@ struct meter_step {
     /* Under `phasor run`, the time for which any program kept the domain's CPUs busy; otherwise 0.
      * Each end is off by up to 10 ms a CPU, but sums of steps are no worse. */
     int64_t busy_ns;
-    bool is_prorated; /* cut from a longer one by time, where measuring began or ended */
+    /* Not 0 if it was cut from a longer one by time, where measuring began or ended: the standard
+     * error of that. */
+    int64_t cut_error_uj;
 };
 
 /* How the energy above idle came to a process. */

@@ -109,7 +109,7 @@ struct energy_row {
     const char *domain;
     bool in_total;
     int64_t span_ns, unfitted_ns, attributed_uj, idle_uj, other_uj;
-    int64_t idle_error_uj, other_error_uj, misfit_uj, resolution_uj;
+    int64_t idle_error_uj, other_error_uj, misfit_uj, resolution_uj, cut_error_uj;
 };
 
 struct source_row {

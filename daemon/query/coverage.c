@@ -28,10 +28,12 @@ struct meter {
 static const struct facts observed_facts = { "observed", "node, span_ns", NULL, 1 };
 const struct facts coverage_facts = { "coverage", "node, event, enabled_ns, running_ns",
                                       "event <> 0", 1 };
-const struct facts energy_facts = { "energy",
-                                    "domain, span_ns, unfitted_ns, attributed_uj, idle_uj, "
-                                    "other_uj, idle_error_uj, other_error_uj, misfit_uj",
-                                    NULL, 1 };
+const struct facts energy_facts = {
+    "energy",
+    "domain, span_ns, unfitted_ns, attributed_uj, idle_uj, "
+    "other_uj, idle_error_uj, other_error_uj, misfit_uj, cut_error_uj",
+    NULL, 1
+};
 
 static struct window *find_window(const struct coverage *coverage, int64_t node, int64_t time_s)
 {

@@ -76,7 +76,8 @@ enum {
     METER_OTHER_UJ,
     METER_IDLE_ERROR_UJ,
     METER_OTHER_ERROR_UJ,
-    METER_MISFIT_UJ
+    METER_MISFIT_UJ,
+    METER_CUT_ERROR_UJ
 };
 
 /* For a row of that table: adds it to a table of struct metered. */

@@ -30,7 +30,7 @@ static const struct column measures[MEASURES] = {
     [IDLE_J] = { "idle_j", TYPE_ENERGY_UJ, "the part that an idle node would have used" },
     [OTHER_J] = { "other_j", TYPE_ENERGY_UJ, "the rest" },
     [MEAN_W] = { "mean_w", TYPE_REAL, "mean power while the meters were read" },
-    [MEASURED_ERROR_J] = { "measured_error_j", TYPE_ENERGY_UJ, "from the meters' resolution" },
+    [MEASURED_ERROR_J] = { "measured_error_j", TYPE_ENERGY_UJ, "from resolution and prorating" },
     [ATTRIBUTED_ERROR_J] = { "attributed_error_j", TYPE_ENERGY_UJ, "a standard error" },
     [IDLE_ERROR_J] = { "idle_error_j", TYPE_ENERGY_UJ, "a standard error" },
     [OTHER_ERROR_J] = { "other_error_j", TYPE_ENERGY_UJ, "a standard error" },
@@ -42,7 +42,7 @@ struct sums {
     int64_t parts_uj[3]; /* attributed, idle, other */
     int64_t span_ns;
     int64_t outside_total;
-    int64_t idle_error_uj, other_error_uj, misfit_uj;
+    int64_t idle_error_uj, other_error_uj, cut_error_uj, misfit_uj;
     double mean_w, rounding_uj;
 };
 
@@ -86,6 +86,7 @@ static void sum_domains(struct reading *reading, struct groups *domains, GHashTa
             add_saturating(&sums->parts_uj[i], scan_integer(&scan, METER_ATTRIBUTED_UJ + i));
         add_saturating(&sums->idle_error_uj, scan_integer(&scan, METER_IDLE_ERROR_UJ));
         add_saturating(&sums->other_error_uj, scan_integer(&scan, METER_OTHER_ERROR_UJ));
+        add_saturating(&sums->cut_error_uj, scan_integer(&scan, METER_CUT_ERROR_UJ));
         add_saturating(&sums->misfit_uj, scan_integer(&scan, METER_MISFIT_UJ));
         sums->rounding_uj = coverage_rounding_uj(&scan);
         coverage_add_metered(&scan, covered);
@@ -103,6 +104,7 @@ static void add_domain(struct sums *row, const struct sums *domain)
     add_saturating(&row->span_ns, domain->span_ns);
     add_saturating(&row->idle_error_uj, domain->idle_error_uj);
     add_saturating(&row->other_error_uj, domain->other_error_uj);
+    add_saturating(&row->cut_error_uj, domain->cut_error_uj);
     add_saturating(&row->misfit_uj, domain->misfit_uj);
     row->rounding_uj = hypot(row->rounding_uj, domain->rounding_uj);
     row->outside_total |= domain->outside_total;
@@ -113,9 +115,10 @@ static void add_domain(struct sums *row, const struct sums *domain)
 static void write_errors(struct value *values, const struct sums *sums)
 {
     double fit_uj = hypot(sums->idle_error_uj, sums->other_error_uj);
+    double measured_error_uj = hypot(sums->rounding_uj, sums->cut_error_uj);
 
-    values[MEASURED_ERROR_J] = value_integer(fmin(sums->rounding_uj, 0x1p62));
-    values[ATTRIBUTED_ERROR_J] = value_integer(fmin(hypot(fit_uj, sums->rounding_uj), 0x1p62));
+    values[MEASURED_ERROR_J] = value_integer(fmin(measured_error_uj, 0x1p62));
+    values[ATTRIBUTED_ERROR_J] = value_integer(fmin(hypot(fit_uj, measured_error_uj), 0x1p62));
     values[IDLE_ERROR_J] = value_integer(sums->idle_error_uj);
     values[OTHER_ERROR_J] = value_integer(sums->other_error_uj);
     if (sums->misfit_uj > 0 && measured_uj(sums) > 0)

@@ -238,7 +238,8 @@ static void write_measurements(struct writer *writer, const struct window *windo
                               integer(row->span_ns), integer(row->unfitted_ns),
                               integer(row->attributed_uj), integer(row->idle_uj),
                               integer(row->other_uj), integer(row->idle_error_uj),
-                              integer(row->other_error_uj), integer(row->misfit_uj)));
+                              integer(row->other_error_uj), integer(row->misfit_uj),
+                              integer(row->cut_error_uj)));
     EACH (struct rule_row, row, window->rules)
         statements_run(statements, "energy_rule",
                        VALUES(time, integer(row->process), text(energy_rule_name(row->rule)),

@@ -342,7 +342,7 @@ CREATE TABLE phase_total (
 -- The meter measured attributed_uj + idle_uj + other_uj in span_ns. For unfitted_ns of that,
 -- idle power was not known yet and is inside the other two. The errors are those of the line
 -- between idle and the rest, and between other and attributed. misfit_uj is how far the model was
--- from the meter, summed over seconds.
+-- from the meter, summed over seconds. cut_error_uj is the error of readings that were prorated.
 CREATE TABLE energy (
     step_s INTEGER NOT NULL,
     time_s INTEGER NOT NULL,
@@ -355,6 +355,7 @@ CREATE TABLE energy (
     idle_error_uj INTEGER NOT NULL,
     other_error_uj INTEGER NOT NULL,
     misfit_uj INTEGER NOT NULL,
+    cut_error_uj INTEGER NOT NULL,
     PRIMARY KEY (step_s, time_s, domain)
 ) WITHOUT ROWID;
 

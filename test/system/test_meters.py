@@ -151,4 +151,5 @@ def test_daemon_reads_roots_meters_of_each_kind_and_lends_them(scratch):
     answer = query_file(folder / "run.db", "energy")
     assert_powers(answer, domains)
     assert answer["quality"]["energy_borrowed_s"] >= answer["quality"]["energy_prorated_s"] > 0
+    assert all(row["measured_error_j"] > 0 for row in answer["rows"])
     assert "borrowed from phasord" in run.report

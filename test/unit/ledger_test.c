@@ -255,7 +255,7 @@ static void test_borrowed_second_is_prorated_at_both_ends(void **state)
     show(bench, 0, (struct meter_reading){ 0, at_ns(-700) });
     show(bench, 310, (struct meter_reading){ 100 * UJ_PER_J, at_ns(300) });
     assert_near(total_j(bench, 100, 100), 20, 0);
-    assert_true(g_array_index(bench->ledger.steps, struct meter_step, 0).is_prorated);
+    assert_near(g_array_index(bench->ledger.steps, struct meter_step, 0).cut_error_uj, 8e6, 1);
     assert_int_equal(bench->ledger.gap_ns[GAP_PRORATED], 200 * NS_PER_MS);
 }
 

@@ -44,7 +44,7 @@ static sqlite3 *random_store(guint32 seed)
         "(3, 2, 'a', 'user', 'a'); INSERT INTO module VALUES (1, '/m', 'm', '', 0);"
         "INSERT INTO function VALUES (1, 1, -1, NULL), (2, 1, 8, 'f'), (3, 1, 16, 'g');"
         "INSERT INTO domain VALUES (1, 1, 'package-0', 1, 0);"
-        "INSERT INTO energy SELECT 1, t, 1, NS(1), 0, 5000000, 1000000, 0, 0, 0, 0 FROM second;"
+        "INSERT INTO energy SELECT 1, t, 1, NS(1), 0, 5000000, 1000000, 0, 0, 0, 0, 0 FROM second;"
         "INSERT INTO job SELECT t - T0 + 1, 1, t - T0, 0, CASE WHEN t < T0 + 3 THEN 'slurm' "
         "ELSE 'command' END, 1000 + t %% 2, 'u' || (t %% 2), 'account' || (t %% 2),"
         "'1_' || (t - T0), NS(T0), NS(T0 + %d) FROM second LIMIT 6",

@@ -91,7 +91,7 @@ static void test_stacks_have_their_energy(void **state)
 
     assert_rows(db, 0, "stacks limit=1", "energy_j;;");
     query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1, 0); INSERT INTO energy "
-                        "SELECT step_s, time_s, 1, span_ns, 0, 1, 1, 1, 0, 0, 0 FROM observed");
+                        "SELECT step_s, time_s, 1, span_ns, 0, 1, 1, 1, 0, 0, 0, 0 FROM observed");
     assert_rows(db, 0, "stacks phase=step", "energy_j,energy_with_idle_j;14.0,21.0;6.0,9.0;");
 }
 

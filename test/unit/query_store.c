@@ -24,7 +24,7 @@ static const struct {
       "sum(energy_uj), sum(error_uj), sum(samples)",
       1 },
     { "energy", "domain",
-      "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj), 0, 0, 0",
+      "sum(span_ns), sum(unfitted_ns), sum(attributed_uj), sum(idle_uj), sum(other_uj), 0, 0, 0, 0",
       1 },
     { "memory", "node", "sum(span_ns), sum(bytes), sum(read_bytes)", 1 },
     { "meter_gap", "node, domain, reason", "max(in_total), sum(span_ns)", 1 },

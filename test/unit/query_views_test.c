@@ -138,7 +138,7 @@ static void add_meters(sqlite3 *db)
     query_store_run(db, "INSERT INTO domain VALUES (1, 1, 'package-0', 1, 0), (2, 1, 'dram', 1, 0),"
                         "(3, 1, 'core', 0, 0);"
                         "INSERT INTO energy SELECT 1, t, id, NS(1), t = T0, 7000000 / id, 2000000,"
-                        "100000, 0, 0, 0 FROM second, domain WHERE t < T0 + 40");
+                        "100000, 0, 0, 0, 0 FROM second, domain WHERE t < T0 + 40");
 }
 
 static void test_energy_is_null_without_a_meter_and_an_estimate_with_one(void **state)
