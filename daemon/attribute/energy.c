@@ -12,6 +12,8 @@
 #define PATIENCE_WINDOWS 1
 /* Looking ahead ends at this many code and phase rows, which take about 80 MB. */
 #define HELD_ROWS_MAX 400000
+/* It is not worth what a killed run would lose, where less of the work than this is new. */
+#define NEW_SHARE_MATTERS 0.05
 
 struct energy {
     unsigned look_ahead;
@@ -20,6 +22,7 @@ struct energy {
     GPtrArray *held;  /* struct activity, oldest first */
     GQueue unmetered; /* windows from before any meter was found */
     size_t held_rows;
+    unsigned age_windows[TERMS]; /* since each went to its candidate */
     uint64_t read_until_ns;
     bool is_ended;
 };
@@ -108,6 +111,8 @@ void energy_add(struct energy *energy, struct window *window, bool is_last)
 
     if (renewed)
         drop_terms(energy, renewed);
+    for (int term = 0; term < TERMS; term++)
+        energy->age_windows[term] = renewed & TERM_BIT(term) ? 0 : energy->age_windows[term] + 1;
     g_ptr_array_add(energy->held, activity);
     energy->held_rows += rows_of(window);
     energy->read_until_ns = metering->read_until_ns;
@@ -122,6 +127,18 @@ void energy_add(struct energy *energy, struct window *window, bool is_last)
                                                   : READINGS_SINGLE);
 }
 
+static bool has_new_work(const struct energy *energy, const struct activity *activity)
+{
+    double new_ns = 0, all_ns = 0;
+
+    EACH (struct tick, tick, activity->ticks) {
+        all_ns += tick->time_ns;
+        if (energy->age_windows[activity->terms[tick->row]] < energy->look_ahead)
+            new_ns += tick->time_ns;
+    }
+    return new_ns > NEW_SHARE_MATTERS * all_ns;
+}
+
 static bool is_ready(const struct energy *energy, const struct activity *oldest)
 {
     unsigned later = energy->held->len - 1;
@@ -129,7 +146,8 @@ static bool is_ready(const struct energy *energy, const struct activity *oldest)
 
     if (energy->is_ended || later >= MAX(energy->look_ahead, PATIENCE_WINDOWS))
         return true;
-    if (energy->look_ahead && (!later || energy->held_rows <= HELD_ROWS_MAX))
+    if (energy->look_ahead &&
+        (!later || (energy->held_rows <= HELD_ROWS_MAX && has_new_work(energy, oldest))))
         return false;
     EACH_POINTER (struct domain_model, model, energy->models) {
         if (domain_model_is_pending(model, end_ns))

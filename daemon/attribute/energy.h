@@ -6,8 +6,8 @@
 
 struct energy;
 
-/* A window waits for up to look_ahead more, so that their readings improve its prices too. With 0,
- * the meters are expected to be read once for each window, as it ends. */
+/* A window of new work waits for up to look_ahead more, so that their readings improve its prices
+ * too. With 0, the meters are expected to be read once for each window, as it ends. */
 struct energy *energy_new(unsigned look_ahead, function_namer *name_function, void *data);
 void energy_free(struct energy *energy);
 

@@ -15,7 +15,7 @@
  * much memory as the tables of its largest file took. */
 #define UNMAPPED_FROM_BYTES (512 << 10)
 
-/* Where there are meters, a run that is killed loses this many seconds. */
+/* Where there are meters, a run that is killed loses up to this many seconds. */
 #define RUN_LOOK_AHEAD_WINDOWS 15
 
 #define LAST_LOOK_NS NS_PER_MS

@@ -87,6 +87,14 @@ static void test_a_late_reading_stays_with_its_own_second(void **state)
     assert_true(replay_ask(missed, "attributed_j", "energy") < 20 + 15 + 2 * 10 + 1);
 }
 
+static void test_a_run_holds_back_only_the_seconds_of_new_work(void **state)
+{
+    g_autoptr(Replay) replay = replay_run(four_kinds(side_by_side, 19, 0));
+
+    assert_int_equal(replay->most_held, 15);
+    assert_int_equal(replay->held, 1);
+}
+
 static void test_what_ran_in_a_gap_is_charged_nothing(void **state)
 {
     struct replay_setup setup = two_threads();
@@ -162,6 +170,7 @@ int main(void)
         cmocka_unit_test(test_a_gpu_inside_a_nodes_meter_goes_to_its_own_process),
         cmocka_unit_test(test_other_programs_have_their_own_price),
         cmocka_unit_test(test_a_late_reading_stays_with_its_own_second),
+        cmocka_unit_test(test_a_run_holds_back_only_the_seconds_of_new_work),
         cmocka_unit_test(test_what_ran_in_a_gap_is_charged_nothing),
         cmocka_unit_test(test_a_user_is_not_told_of_anothers_phases),
         cmocka_unit_test(test_sums_are_exact_whatever_the_node_and_its_meters_do),

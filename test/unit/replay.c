@@ -38,7 +38,6 @@ struct machine {
     struct energy *energy;
     GArray *steps; /* that have not arrived yet */
     int64_t read_ns;
-    int held;
 };
 
 static char *name_function(void *data, const struct code_row *row)
@@ -267,9 +266,12 @@ static void close_window(struct machine *machine, int second)
             row->usage.series.tid = row->function + 1;
     }
     energy_add(machine->energy, window, is_last);
-    for (machine->held++; (window = energy_take(machine->energy)); machine->held--)
+    int held = machine->replay->held + 1;
+
+    for (; (window = energy_take(machine->energy)); held--)
         check_and_store(machine, window);
-    machine->replay->most_held = MAX(machine->replay->most_held, machine->held);
+    machine->replay->held = is_last ? machine->replay->held : held;
+    machine->replay->most_held = MAX(machine->replay->most_held, held);
 }
 
 static void build(struct machine *machine)

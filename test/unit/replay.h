@@ -47,7 +47,7 @@ struct replay {
     double energy_j[REPLAY_KINDS], cpu_s[REPLAY_KINDS];
     int64_t calls[REPLAY_KINDS];
     int64_t measured_uj; /* by the meters in the total */
-    int most_held;       /* windows that had closed and were not stored yet */
+    int held, most_held; /* windows that waited: just before the last, and ever */
 };
 
 /* It checks that each window's sums are exact. */
