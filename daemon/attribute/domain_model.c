@@ -14,6 +14,7 @@
 #define QUIET_CPUS 0.05
 #define QUIET_WINDOWS 10
 #define QUIET_AFTER_S 30
+#define RAW_LOTS 2
 
 /* The part of a step that lies in one window. */
 struct piece {
@@ -192,6 +193,12 @@ static double add_other_programs(struct lot *lot)
 static void learn(struct lot *lot, const struct meter_step *step, const struct piece *pieces,
                   guint count)
 {
+    /* The meters start a moment before the first window. */
+    if (!pieces->activity && count > 1 &&
+        pieces->span.end_ns - pieces->span.start_ns < DOMAIN_MODEL_EDGE_NS) {
+        pieces++;
+        count--;
+    }
     double reading[MATRIX_SIZE] = { 0 };
     double length_ns = pieces[count - 1].span.end_ns - pieces->span.start_ns;
 
@@ -281,6 +288,7 @@ static void learn_and_divide(struct lot *lot, const GArray *spans)
         length_s += span_s(step->start_ns, step->end_ns);
     }
     lot->level_w = fmax(energy_j / length_s, model->moments.peak_w / 100);
+    model->lots++;
     moments_age(&model->moments, length_s);
     for (guint i = 0; i < spans->len; i++)
         add_pieces(lot, i, g_array_index(spans, struct span, i));
@@ -326,6 +334,12 @@ void domain_model_advance(struct domain_model *model, const GPtrArray *activitie
     if (old)
         g_array_remove_range(model->steps, 0, old);
     model->next -= old;
+}
+
+bool domain_model_is_raw(const struct domain_model *model)
+{
+    return g_hash_table_size(model->takings) && !model->prices.knows_idle &&
+           model->lots <= RAW_LOTS;
 }
 
 bool domain_model_is_pending(const struct domain_model *model, uint64_t until_ns)

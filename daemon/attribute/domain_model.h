@@ -19,6 +19,7 @@ struct domain_model {
     struct span moved;   /* where the last divided step ended, and where it counted as ending */
     GHashTable *takings; /* by activity */
     unsigned unfitted_windows;
+    uint64_t lots; /* how often it has learned */
 };
 
 struct domain_model *domain_model_new(const struct domain *domain);
@@ -34,6 +35,9 @@ enum reading_pace {
  * them between those. */
 void domain_model_advance(struct domain_model *model, const GPtrArray *activities,
                           enum reading_pace pace);
+
+/* Whether it has only just started, and has not seen idle power yet. */
+bool domain_model_is_raw(const struct domain_model *model);
 
 /* Whether a step that starts before this time is still to be divided. */
 bool domain_model_is_pending(const struct domain_model *model, uint64_t until_ns);

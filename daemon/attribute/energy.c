@@ -150,7 +150,7 @@ static bool is_ready(const struct energy *energy, const struct activity *oldest)
         (!later || (energy->held_rows <= HELD_ROWS_MAX && has_new_work(energy, oldest))))
         return false;
     EACH_POINTER (struct domain_model, model, energy->models) {
-        if (domain_model_is_pending(model, end_ns))
+        if (domain_model_is_pending(model, end_ns) || (!later && domain_model_is_raw(model)))
             return false;
     }
     return energy->read_until_ns > end_ns - DOMAIN_MODEL_EDGE_NS;

@@ -3,7 +3,8 @@
 #include <glib.h>
 #include <math.h>
 
-#define NEARLY_IDLE_CPUS 0.05
+/* A node's own services, and a daemon that is starting, stay below this. */
+#define NEARLY_IDLE_CPUS 0.5
 /* A line is only followed to zero load if the load's spread is at least this part of its mean. */
 #define LEAST_SPREAD 0.15
 /* What is assumed where the readings say nothing: how far idle power is from 0, as a share of the

@@ -98,6 +98,38 @@ static void test_a_short_run_learns_idle_power_from_its_end(void **state)
     assert_near(of_kind(replay, "energy_j", HOT), 30, 0.5);
 }
 
+/* A third CPU runs a cool service: a fifth of the time, or most of the first second. */
+static struct task beside_a_service(struct replay *replay, int cpu, int64_t now_ns)
+{
+    int64_t scene_ns = now_ns - (replay->setup.seconds - 5) * NS_PER_S;
+
+    if (cpu < 2)
+        return scene_ns < 0 ? (struct task){ REPLAY_IDLE, NS_PER_S }
+                            : two_threads().next_task(replay, cpu, scene_ns);
+    bool is_busy = replay->setup.seed ? now_ns < 700 * NS_PER_MS : now_ns / NS_PER_MS % 500 == 0;
+
+    return (struct task){ is_busy ? COOL + 1 : REPLAY_IDLE, 100 * NS_PER_MS };
+}
+
+static void test_a_daemon_finds_idle_power_beside_a_service(void **state)
+{
+    for (guint32 seed = 0; seed < 2; seed++) {
+        struct replay_setup setup = two_threads();
+
+        setup.next_task = beside_a_service;
+        setup.cpus = 3;
+        setup.power_w[COOL + 1] = 5;
+        setup.is_daemon = true;
+        setup.seconds = seed ? 5 : 8;
+        setup.seed = seed;
+        g_autoptr(Replay) replay = replay_run(setup);
+
+        assert_near(replay_ask(replay, "idle_j", "energy"), 10 * setup.seconds, 5);
+        assert_near(of_kind(replay, "energy_j", HOT), 80, 5);
+        assert_near(of_kind(replay, "energy_j", COOL), 15, 5);
+    }
+}
+
 static void test_idle_power_is_unknown_while_the_load_never_varies(void **state)
 {
     struct replay_setup setup = four_kinds(dataflow, 3, 1);
@@ -219,6 +251,7 @@ int main(void)
         cmocka_unit_test(test_a_hot_phase_is_charged_more_than_a_cool_one_beside_it),
         cmocka_unit_test(test_it_does_not_matter_where_in_a_second_phases_change),
         cmocka_unit_test(test_a_short_run_learns_idle_power_from_its_end),
+        cmocka_unit_test(test_a_daemon_finds_idle_power_beside_a_service),
         cmocka_unit_test(test_idle_power_is_unknown_while_the_load_never_varies),
         cmocka_unit_test(test_tasks_far_shorter_than_a_reading_get_their_own_energy),
         cmocka_unit_test(test_one_reading_a_second_takes_twenty_minutes_for_that),
