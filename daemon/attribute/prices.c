@@ -11,6 +11,8 @@
  * mean power, and how far one kind of work is from another, as a share of its price. */
 #define UNKNOWN_IDLE 0.3
 #define UNKNOWN_PRICE 0.4
+/* How far idle power is expected to be from that of the fit before, as a share of the mean. */
+#define IDLE_MOVES 0.15
 /* Two prices differ if their squared distance, in standard errors, is above this plus one for each
  * term in them: many terms can be divided in many ways. */
 #define DISTINCT 6.0
@@ -24,6 +26,7 @@ struct problem {
     int n, terms[TERMS];
     double mean_w, load[TERMS], all_load; /* weighted means */
     double scale_w;                       /* no less than a typical price */
+    double idle_w;                        /* of the fit before, or 0 */
     double blurred[TERMS]; /* the share of a term's own variation that is sampling's error */
     struct matrix information;
     double evidence[TERMS];
@@ -116,7 +119,7 @@ static double spread_w(const struct problem *problem)
 static void believe(struct belief *belief, const struct problem *problem, double variance)
 {
     int n = problem->n;
-    double evidence[TERMS], own = 1 / square(spread_w(problem));
+    double evidence[TERMS] = { 0 }, own = 1 / square(spread_w(problem));
     double common = own * (1 - 1 / (1 + 16.0 * (n - 1))) / MAX(n - 1, 1);
 
     for (int i = 0; i < n; i++) {
@@ -125,7 +128,12 @@ static void believe(struct belief *belief, const struct problem *problem, double
                 problem->information.at[i][j] / variance + (i && j ? (i == j) * own - common : 0);
         evidence[i] = problem->evidence[i] / variance;
     }
-    belief->covariance.at[0][0] += 1 / square(3 * problem->mean_w);
+    /* Else the first readings of new work, which cannot tell its price yet, would move idle power.
+     */
+    double of_idle = 1 / square((problem->idle_w > 0 ? IDLE_MOVES : 3) * problem->mean_w);
+
+    belief->covariance.at[0][0] += of_idle;
+    evidence[0] += of_idle * problem->idle_w;
     matrix_invert(&belief->covariance, n);
     matrix_apply(belief->mean, &belief->covariance, evidence, n);
 }
@@ -268,7 +276,7 @@ static void write_prices(struct prices *prices, const struct problem *problem,
 
 void prices_fit(struct prices *prices, const struct moments *moments)
 {
-    struct problem problem = { 0 };
+    struct problem problem = { .idle_w = prices->untied_idle_w };
     struct belief apart = { 0 }, tied;
     int leaders[TERMS] = { 0 };
 
@@ -294,6 +302,7 @@ void prices_fit(struct prices *prices, const struct moments *moments)
     prices->knows_idle |= shows_idle;
     if (shows_idle) {
         prices->power_w[TERM_IDLE] = fmax(tied.mean[0], 0);
+        prices->untied_idle_w = fmax(apart.mean[0], 0);
         prices->error_w[TERM_IDLE] =
             fmin(sqrt(fabs(apart.covariance.at[0][0]) + square(apart.mean[0] - tied.mean[0])),
                  UNKNOWN_IDLE * problem.mean_w);

@@ -10,6 +10,7 @@ struct prices {
     double error_w[TERMS]; /* standard errors */
     uint64_t tied;         /* the terms that share their price with others that matter */
     bool knows_idle;       /* not until the load has been near zero, or has varied enough */
+    double untied_idle_w;  /* before any terms share a price; the next fit starts from it */
     double noise;          /* of a second's readings, as a share of the power */
     double lasting_noise;  /* what is left of that in the sum of all readings */
 };

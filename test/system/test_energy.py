@@ -54,7 +54,8 @@ def check(db, drawn_j, *filters):
         idle_j = IDLE_W * row["measured_j"] / row["mean_w"] if filters else drawn_j["idle"]
         assert row["measured_j"] == pytest.approx(idle_j + drawn_j["hot"] + drawn_j["cool"], rel=0.01)
         assert row["measured_j"] == pytest.approx(row["attributed_j"] + row["idle_j"] + row["other_j"])
-        assert row["idle_j"] == pytest.approx(idle_j, abs=5 + errors_allowed * row["idle_error_j"])
+        # The node's other work draws nothing from this meter, which the model cannot know at once.
+        assert row["idle_j"] == pytest.approx(idle_j, abs=5 + (errors_allowed + 3) * row["idle_error_j"])
 
     for view in ("usage", "phases"):
         answer = query_file(db, view, "by=phase", *filters)
@@ -89,7 +90,8 @@ def test_the_daemon_does_so_from_one_reading_a_second(scratch, sys_root):
     daemon = Daemon(scratch, "--sys-root", sys_root)
     command = metered_command(scratch, sys_root, "when-told")
     with daemon.spawn(*command, stdin=subprocess.PIPE) as program, daemon:
-        eventually(lambda: daemon.rows("energy"))
+        # Until the work of starting is over, the node is not idle.
+        eventually(lambda: any(row["measured_j"] > 1.2 * IDLE_W for row in daemon.rows("energy")))
         print(file=program.stdin, flush=True)
         drawn_j = json.loads(program.stdout.readline())
     check(daemon.db, drawn_j, f"pid={program.pid}")

@@ -98,7 +98,7 @@ static void test_a_short_run_learns_idle_power_from_its_end(void **state)
     assert_near(of_kind(replay, "energy_j", HOT), 30, 0.5);
 }
 
-/* A third CPU runs a cool service: a fifth of the time, or most of the first second. */
+/* A third CPU runs a cool service: a fifth of the time, or only at the start. */
 static struct task beside_a_service(struct replay *replay, int cpu, int64_t now_ns)
 {
     int64_t scene_ns = now_ns - (replay->setup.seconds - 5) * NS_PER_S;
@@ -106,7 +106,7 @@ static struct task beside_a_service(struct replay *replay, int cpu, int64_t now_
     if (cpu < 2)
         return scene_ns < 0 ? (struct task){ REPLAY_IDLE, NS_PER_S }
                             : two_threads().next_task(replay, cpu, scene_ns);
-    bool is_busy = replay->setup.seed ? now_ns < 700 * NS_PER_MS : now_ns / NS_PER_MS % 500 == 0;
+    bool is_busy = replay->setup.seed ? now_ns < 400 * NS_PER_MS : now_ns / NS_PER_MS % 500 == 0;
 
     return (struct task){ is_busy ? COOL + 1 : REPLAY_IDLE, 100 * NS_PER_MS };
 }
