@@ -22,6 +22,8 @@
 #define CUT_DIFFERS 0.5
 /* After standing still, a counter with less than this part of its power has not caught up. */
 #define CAUGHT_UP 0.6
+/* A long step with less than this part of the power before it may hide that the counter stuck. */
+#define DIPPED 0.75
 
 void ledger_init(struct ledger *ledger, const struct meter *meter, uint64_t start_ns)
 {
@@ -93,6 +95,13 @@ void ledger_end(struct ledger *ledger, uint64_t end_ns)
     }
 }
 
+static void emit_dip(struct ledger *ledger)
+{
+    if (ledger->dip.domain)
+        emit(ledger, ledger->dip);
+    ledger->dip.domain = NULL;
+}
+
 /* A counter's first value may be as old as one update, and so its first step has a whole update's
  * energy however soon it ends. */
 static void emit_first(struct ledger *ledger, uint64_t update_ns)
@@ -109,6 +118,7 @@ static void emit_first(struct ledger *ledger, uint64_t update_ns)
 void ledger_give_up(struct ledger *ledger, enum gap_kind kind, uint64_t time_ns)
 {
     emit_first(ledger, 0);
+    emit_dip(ledger);
     ledger->trouble = kind;
     ledger->has_base = ledger->is_frozen = false;
     skip_to(ledger, time_ns);
@@ -156,6 +166,17 @@ static struct meter_step step_to(const struct ledger *ledger, const struct meter
                                 energy_uj, .busy_ns = busy_ns - ledger->base_busy_ns };
 }
 
+/* The counter stuck somewhere in its last step, which is taken to have had the power before it. */
+static void shorten_dip(struct ledger *ledger)
+{
+    struct meter_step *dip = &ledger->dip;
+
+    dip->end_ns = dip->start_ns + 1 + (uint64_t)(dip->energy_uj * NS_PER_US / ledger->before_dip_w);
+    ledger->base.time_ns = dip->end_ns;
+    ledger->last_w = ledger->before_dip_w;
+    emit_dip(ledger);
+}
+
 static void stand_still(struct ledger *ledger, bool is_stale, uint64_t time_ns)
 {
     const struct meter *meter = ledger->meter;
@@ -163,6 +184,8 @@ static void stand_still(struct ledger *ledger, bool is_stale, uint64_t time_ns)
     uint64_t limit_ns =
         MAX(STILL_MAX_NS, 3 * meter->update_ns) + meter->domain.resolution_uj * NS_PER_US;
 
+    if (ledger->dip.domain && time_ns > ledger->base.time_ns + UPDATE_MAX_NS)
+        shorten_dip(ledger);
     ledger->was_still = true;
     ledger->trouble = is_stale ? GAP_STALE : GAP_STUCK;
     if (time_ns <= ledger->base.time_ns + limit_ns)
@@ -178,6 +201,13 @@ static bool has_fallen_behind(const struct ledger *ledger, uint64_t step_uj, uin
            span_ns > MAX(UPDATE_MAX_NS, ledger->last_span_ns * 7 / 4) &&
            step_uj > 2 * (uint64_t)ledger->meter->domain.resolution_uj &&
            watts(step_uj, span_ns) < CAUGHT_UP * ledger->last_w;
+}
+
+static bool has_dipped(const struct ledger *ledger, uint64_t step_uj, uint64_t span_ns)
+{
+    return !ledger->was_still && !ledger->may_rest && span_ns > 2 * UPDATE_MAX_NS &&
+           ledger->meter->update_ns < UPDATE_MAX_NS &&
+           watts(step_uj + ledger->meter->domain.resolution_uj, span_ns) < DIPPED * ledger->last_w;
 }
 
 static bool may_have_lapped(const struct ledger *ledger, uint64_t span_ns)
@@ -216,11 +246,15 @@ static void add_count(struct ledger *ledger, const struct meter_reading *shown, 
     struct meter_step step = step_to(ledger, shown, busy_ns, step_uj);
 
     emit_first(ledger, ledger->was_still ? span_ns : 0);
+    emit_dip(ledger);
+    ledger->before_dip_w = ledger->last_w;
     ledger->trouble = ledger->was_still ? ledger->trouble : GAP_SLOW;
     if (has_fallen_behind(ledger, step_uj, span_ns) || may_have_lapped(ledger, span_ns))
         skip_to(ledger, shown->time_ns);
     else if (!ledger->is_base_dated && span_ns < UPDATE_MAX_NS)
         ledger->first = step;
+    else if (has_dipped(ledger, step_uj, span_ns))
+        ledger->dip = step;
     else
         emit(ledger, step);
     /* One short step says little of the power, and a first one may say too much. */
@@ -318,7 +352,15 @@ struct meter_total ledger_total(const struct ledger *ledger)
 {
     const struct domain *domain = &ledger->meter->domain;
 
-    return (
-        struct meter_total){ domain->name,     ledger_is_counting(ledger), ledger->series_ns,
-                             ledger->until_ns, ledger->series_uj,          domain->resolution_uj };
+    struct meter_total total = {
+        domain->name,     ledger_is_counting(ledger), ledger->series_ns,
+        ledger->until_ns, ledger->series_uj,          domain->resolution_uj
+    };
+
+    /* A borrower cannot wait a second more. */
+    if (ledger->dip.domain) {
+        total.end_ns = ledger->dip.end_ns;
+        total.energy_uj += ledger->dip.energy_uj;
+    }
+    return total;
 }

@@ -30,8 +30,9 @@ struct ledger {
     int64_t base_busy_ns;
     bool is_base_dated;      /* it is known when the meter took that value */
     struct meter_step first; /* the step from a base that was not, until the next tells */
+    struct meter_step dip;   /* a step of far less power, until the counter has moved again */
     uint64_t polled_ns, last_span_ns;
-    double last_w, peak_w;
+    double last_w, peak_w, before_dip_w;
     bool was_still;
 
     uint64_t series_ns; /* the end of the last gap */

@@ -175,6 +175,17 @@ static void test_stuck_meter_is_a_gap_while_it_lasts(void **state)
     assert_int_equal(ledger_total(&bench->ledger).energy_uj, 100 * UJ_PER_J);
 }
 
+static void test_meter_that_sticks_between_readings_shows_no_dip(void **state)
+{
+    read_seconds(*state, 0, 100, 200, 210, 210, 210);
+    assert_near(total_j(*state, 100, 100), 210, 0);
+    assert_only_gap(*state, GAP_STUCK, 2900);
+    restart(*state);
+    read_seconds(*state, 0, 100, 200, 210, 220);
+    assert_near(total_j(*state, 10, 100), 220, 0);
+    assert_only_gap(*state, GAP_STUCK, 0);
+}
+
 static void test_passing_failure_does_not_rename_a_stall(void **state)
 {
     struct bench *bench = *state;
@@ -311,6 +322,7 @@ int main(void)
         bench_test(test_brief_stall_that_catches_up_loses_nothing),
         bench_test(test_brief_stall_that_does_not_catch_up_is_a_gap),
         bench_test(test_stuck_meter_is_a_gap_while_it_lasts),
+        bench_test(test_meter_that_sticks_between_readings_shows_no_dip),
         bench_test(test_passing_failure_does_not_rename_a_stall),
         bench_test(test_stale_gauge_is_not_integrated),
         bench_test(test_integrated_graphics_may_draw_nothing),
