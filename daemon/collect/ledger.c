@@ -245,6 +245,9 @@ static void add_count(struct ledger *ledger, const struct meter_reading *shown, 
     }
     struct meter_step step = step_to(ledger, shown, busy_ns, step_uj);
 
+    /* Nothing shows whether a counter that stood still from the start has caught up. */
+    if (!ledger->is_base_dated && ledger->was_still && span_ns >= UPDATE_MAX_NS)
+        step.cut_error_uj = CUT_DIFFERS * step_uj;
     emit_first(ledger, ledger->was_still ? span_ns : 0);
     emit_dip(ledger);
     ledger->before_dip_w = ledger->last_w;

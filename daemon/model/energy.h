@@ -29,8 +29,8 @@ struct meter_step {
     /* Under `phasor run`, the time for which any program kept the domain's CPUs busy; otherwise 0.
      * Each end is off by up to 10 ms a CPU, but sums of steps are no worse. */
     int64_t busy_ns;
-    /* Not 0 if it was cut from a longer one by time, where measuring began or ended: the standard
-     * error of that. */
+    /* Not 0 where measuring began or ended, if it was cut from a longer one by time or its start is
+     * in doubt: the standard error of that. */
     int64_t cut_error_uj;
 };
 

@@ -155,6 +155,15 @@ static void test_brief_stall_that_catches_up_loses_nothing(void **state)
     assert_near(total_j(*state, 100, 100), 300, 0);
 }
 
+static void test_first_step_after_a_stall_is_in_doubt(void **state)
+{
+    const GArray *steps = ((struct bench *)*state)->ledger.steps;
+
+    read_seconds(*state, 0, 0, 50, 150);
+    assert_true(g_array_index(steps, struct meter_step, 0).cut_error_uj > 0);
+    assert_int_equal(g_array_index(steps, struct meter_step, 1).cut_error_uj, 0);
+}
+
 static void test_brief_stall_that_does_not_catch_up_is_a_gap(void **state)
 {
     read_seconds(*state, 0, 100, 100, 200, 300);
@@ -320,6 +329,7 @@ int main(void)
         bench_test(test_surge_is_doubted_until_it_lasts),
         bench_test(test_small_range_hides_neither_a_reset_nor_a_second_wrap),
         bench_test(test_brief_stall_that_catches_up_loses_nothing),
+        bench_test(test_first_step_after_a_stall_is_in_doubt),
         bench_test(test_brief_stall_that_does_not_catch_up_is_a_gap),
         bench_test(test_stuck_meter_is_a_gap_while_it_lasts),
         bench_test(test_meter_that_sticks_between_readings_shows_no_dip),
