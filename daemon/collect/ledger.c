@@ -172,6 +172,7 @@ static void shorten_dip(struct ledger *ledger)
     struct meter_step *dip = &ledger->dip;
 
     dip->end_ns = dip->start_ns + 1 + (uint64_t)(dip->energy_uj * NS_PER_US / ledger->before_dip_w);
+    dip->cut_error_uj = CUT_DIFFERS * dip->energy_uj;
     ledger->base.time_ns = dip->end_ns;
     ledger->last_w = ledger->before_dip_w;
     emit_dip(ledger);

@@ -29,7 +29,7 @@ struct meter_step {
     /* Under `phasor run`, the time for which any program kept the domain's CPUs busy; otherwise 0.
      * Each end is off by up to 10 ms a CPU, but sums of steps are no worse. */
     int64_t busy_ns;
-    /* Not 0 where measuring began or ended, if it was cut from a longer one by time or its start is
+    /* Not 0 where measuring began or ended, if it was cut from a longer one by time or its span is
      * in doubt: the standard error of that. */
     int64_t cut_error_uj;
 };
