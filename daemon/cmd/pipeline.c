@@ -13,7 +13,9 @@
 
 /* Unless told, glibc raises its thresholds as large blocks are freed, and each loader then keeps as
  * much memory as the tables of its largest file took. */
-#define UNMAPPED_FROM_BYTES (512 << 10)
+#define DAEMON_UNMAPPED_FROM_BYTES (512 << 10)
+/* Over a short life, faulting pages in again costs more than keeping them. */
+#define RUN_UNMAPPED_FROM_BYTES (8 << 20)
 
 /* Where there are meters, a run that is killed loses up to this many seconds. */
 #define RUN_LOOK_AHEAD_WINDOWS 15
@@ -73,6 +75,7 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
                     const char *store_path, struct collector_setup setup, GError **error)
 {
     bool is_daemon = setup.tree_pid < 0;
+    int unmapped_from_bytes = is_daemon ? DAEMON_UNMAPPED_FROM_BYTES : RUN_UNMAPPED_FROM_BYTES;
     g_autofree char *boot_id = pipeline_read_boot_id();
     struct writer_setup store = { store_path,
                                   settings->node,
@@ -82,8 +85,8 @@ bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
     struct resumption resumption = { 0 };
     struct writer *writer = writer_new(&store, &resumption, error);
 
-    mallopt(M_MMAP_THRESHOLD, UNMAPPED_FROM_BYTES);
-    mallopt(M_TRIM_THRESHOLD, UNMAPPED_FROM_BYTES);
+    mallopt(M_MMAP_THRESHOLD, unmapped_from_bytes);
+    mallopt(M_TRIM_THRESHOLD, unmapped_from_bytes);
     if (writer) {
         pipeline->binaries = binaries_new(setup.opener);
         if (!is_daemon)

@@ -92,9 +92,13 @@ static void *work(void *data)
                               MIN(chore ? chore->due_us : CHORE_NEVER, now_us + G_TIME_SPAN_HOUR));
             crew->has_lookout = false;
         } else {
+            /* No chore can hang before it is due. */
+            gint64 from_us =
+                chore && !crew->running ? MIN(chore->due_us, now_us + G_TIME_SPAN_SECOND) : now_us;
+
             crew->spare++;
             g_cond_wait_until(&crew->relief, &crew->lock,
-                              now_us + (crew->watch_us ?: G_TIME_SPAN_HOUR));
+                              from_us + (crew->watch_us ?: G_TIME_SPAN_HOUR));
             crew->spare--;
         }
     }
