@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "collect/boot.h"
 #include "model/units.h"
 
 /* Up to this many rows, a daemon's functions are as fresh as its totals. */
@@ -63,20 +64,12 @@ static bool release_windows(void *data)
     return is_waiting;
 }
 
-char *pipeline_read_boot_id(void)
-{
-    char *text = NULL;
-
-    g_file_get_contents("/proc/sys/kernel/random/boot_id", &text, NULL, NULL);
-    return text ? g_strchomp(text) : NULL;
-}
-
 bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
                     const char *store_path, struct collector_setup setup, GError **error)
 {
     bool is_daemon = setup.tree_pid < 0;
     int unmapped_from_bytes = is_daemon ? DAEMON_UNMAPPED_FROM_BYTES : RUN_UNMAPPED_FROM_BYTES;
-    g_autofree char *boot_id = pipeline_read_boot_id();
+    g_autofree char *boot_id = boot_read_id();
     struct writer_setup store = { store_path,
                                   settings->node,
                                   boot_id,

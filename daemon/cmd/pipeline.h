@@ -26,9 +26,6 @@ struct pipeline {
     struct window *last_window;
 };
 
-/* Or NULL. */
-char *pipeline_read_boot_id(void);
-
 /* The setup needs its opener, pids and descriptors; the rest is filled in here. */
 bool pipeline_start(struct pipeline *pipeline, const struct settings *settings,
                     const char *store_path, struct collector_setup setup, GError **error);

@@ -7,6 +7,7 @@
 
 #include "cmd/lending.h"
 #include "cmd/status.h"
+#include "collect/boot.h"
 #include "collect/uncore.h"
 #include "http/server.h"
 #include "model/error.h"
@@ -39,7 +40,7 @@ static bool enforce_pause(void *collector, enum pause_reach reach, GError **erro
 static struct pauses *read_pauses(const struct settings *settings)
 {
     g_autofree char *path = g_strconcat(settings->db, ".pauses", NULL);
-    g_autofree char *boot_id = pipeline_read_boot_id();
+    g_autofree char *boot_id = boot_read_id();
 
     return pauses_new(path, boot_id);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collect/boot.h"
 #include "opener/descriptor.h"
 
 #define FILE_NAME "kernel-functions"
@@ -31,9 +32,9 @@ char *kernel_cache_folder(void)
 char *kernel_cache_key(void)
 {
     g_autoptr(GRegex) uses = g_regex_new(" [0-9]+ \\S+ Live ", G_REGEX_RAW, 0, NULL);
-    g_autofree char *boot = NULL, *modules = NULL;
+    g_autofree char *boot = boot_read_id(), *modules = NULL;
 
-    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot, NULL, NULL))
+    if (!boot)
         return NULL;
     g_file_get_contents("/proc/modules", &modules, NULL, NULL);
     g_autofree char *places = g_regex_replace_literal(uses, modules ?: "", -1, 0, " ", 0, NULL);
